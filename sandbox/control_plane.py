@@ -99,6 +99,10 @@ class ControlPlane:
     def stop_api_server(self) -> None:
         self._processes.stop(self._api_server)
 
+    def ensure_api_server(self) -> None:
+        if self._api_server.poll() is not None:
+            self.start_api_server()
+
     def close(self) -> None:
         self._authenticator.close()
 

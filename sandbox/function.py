@@ -5,11 +5,14 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sandbox import runtime
-from sandbox.processes import Processes
+from sandbox.processes import Processes, until
+
+_KILLED = {"errorType": "Sandbox.Timedout", "errorMessage": "it was killed"}
 
 
 @dataclass
@@ -43,21 +46,46 @@ class Function:
         self.bundle: Path | None = None  # instead of the installed package
         self._processes = processes
         self._idle: list[subprocess.Popen] = []
+        self._running: dict[subprocess.Popen, Invocation] = {}
+        self._halted = False
+        self._lock = threading.Lock()
 
     def start(self, event: object, environment: dict[str, str], timeout: float) -> Invocation:
-        try:
-            process = self._idle.pop()
-        except IndexError:
-            process = self._spawn()
+        with self._lock:
+            if self._halted:
+                refused = Invocation(error=_KILLED)
+                refused.finished.set()
+                return refused
+            is_warm = bool(self._idle)
+            process = self._idle.pop() if is_warm else self._spawn()
+            invocation = Invocation(kill=lambda: self._processes.stop(process))
+            self.invocations.append(invocation)
+            self._running[process] = invocation
+        if not is_warm:
             process.stdout.readline()
-        invocation = Invocation(kill=lambda: self._processes.stop(process))
-        self.invocations.append(invocation)
         request = {"event": event, "environment": environment, "timeout": timeout}
-        print(json.dumps(request), file=process.stdin, flush=True)
+        with suppress(BrokenPipeError):  # it was killed while it started
+            print(json.dumps(request), file=process.stdin, flush=True)
         threading.Thread(
             target=self._follow, args=[process, invocation, timeout], daemon=True
         ).start()
         return invocation
+
+    def halt(self) -> None:
+        """Kills every invocation, and starts none until `resume`."""
+        with self._lock:
+            self._halted = True
+            running = dict(self._running)
+        for process in running:
+            self._processes.stop(process)
+        until(lambda: all(each.finished.is_set() for each in running.values()), "kills", pause=0.01)
+        # Lambda freezes a thread that an invocation leaves behind. Here it would go on calling.
+        for process in [each for each in self._idle if _has_threads(each)]:
+            self._processes.stop(process)
+        self._idle = [each for each in self._idle if each.poll() is None]
+
+    def resume(self) -> None:
+        self._halted = False
 
     def renew(self, count: int) -> None:
         """Replace the idle environments with ones that have done their imports and no more."""
@@ -90,11 +118,18 @@ class Function:
                 vars(invocation).update(
                     json.loads(line.removeprefix(runtime.RESULT)), kill=lambda: None
                 )
-                self._idle.append(process)
                 break
             invocation.lines.append(line)
             self.on_line(line)
         else:
-            invocation.error = {"errorType": "Sandbox.Timedout", "errorMessage": "it was killed"}
+            invocation.error = _KILLED
         timer.cancel()
+        with self._lock:
+            del self._running[process]
+            if invocation.error is not _KILLED:
+                self._idle.append(process)
         invocation.finished.set()
+
+
+def _has_threads(process: subprocess.Popen) -> bool:
+    return len(list(Path(f"/proc/{process.pid}/task").glob("*"))) > 1

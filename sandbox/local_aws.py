@@ -40,6 +40,7 @@ class LocalAws:
         self.faults: list[Fault] = []
         self.endpoint: Callable[[], tuple[str, Path]] | None = None  # the cluster's URL and CA
         self._invoke = invoke
+        self._halted = False
         self._granted = {role: Template(**EVERYTHING_ON).actions(role) for role in _ROLES.values()}
         self._server = Server(self._respond)
         self.url = self._server.url
@@ -62,6 +63,27 @@ class LocalAws:
     def count(self, action: str, role: str = FUNCTION) -> int:
         return sum(caller == role and called.startswith(action) for caller, called in self.calls)
 
+    def halt(self) -> None:
+        """Refuses the stack's roles until `resume`, and waits out what they have sent."""
+        self._halted = True
+        self._server.settle()
+
+    def resume(self) -> None:
+        self._halted = False
+
+    def reset(self) -> None:
+        """An empty account, but for the state machines."""
+        self.lifecycles = Lifecycles()
+        self.calls.clear()
+        self.faults.clear()
+        from moto.core.base_backend import BackendDict
+
+        with self._moto_lock:
+            for service in list(BackendDict._instances):
+                if service.service_name != "stepfunctions":
+                    for account in service.values():
+                        account.reset()
+
     def close(self) -> None:
         self._server.close()
 
@@ -79,6 +101,8 @@ class LocalAws:
         operation = form.get("Action") or target or _REST_OPERATIONS[service]
         role, action = _ROLES.get(key, "operator"), f"{service}:{operation}"
         if role in self._granted:
+            if self._halted:
+                return _refuse(exchange, service, "AccessDenied", "the sandbox has halted")
             self.calls.append((role, action))
             if code := "AccessDenied" if action not in self._granted[role] else self._fault(action):
                 return _refuse(exchange, service, code, f"{action} was refused by the sandbox")

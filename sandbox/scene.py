@@ -59,9 +59,8 @@ class Scene:
         self.apps = Workloads(self.api, namespace or f"apps-{secrets.token_hex(3)}")
         self.audit = Audit(box.plane.audit_log)
         self.hosts: list[Host] = []
-        self.granted: list[str] = []
-        self._namespaces, self._groups = [self.apps], []
-        self.aws.calls.clear()
+        self._groups: list[str] = []
+        self._is_closed = False
         self.aws.endpoint = lambda: (box.plane.url, box.plane.certificates.ca)
         box.function.invocations.clear()
         box.lambda_seconds = Template().properties("Function")["Timeout"]
@@ -69,6 +68,7 @@ class Scene:
         template = Template(ClusterName=CLUSTER, AutoScalingGroups=self.group)
         self.settings = box.settings = template.properties("Function")["Environment"]["Variables"]
         self.hook = self.add_group(self.group)
+        box.resume()
 
     def add_group(self, name: str) -> Hook:
         client = self.aws.client("autoscaling")
@@ -86,8 +86,7 @@ class Scene:
         return self.aws.lifecycles.hooks.setdefault((name, HOOK), Hook())
 
     def add_namespace(self, prefix: str) -> Workloads:
-        self._namespaces.append(Workloads(self.api, f"{prefix}-{secrets.token_hex(3)}"))
-        return self._namespaces[-1]
+        return Workloads(self.api, f"{prefix}-{secrets.token_hex(3)}")
 
     def host(
         self,
@@ -144,7 +143,6 @@ class Scene:
 
     def grant(self, name: str) -> None:
         self.kubectl("apply", "--validate=false", "-f", ROOT / f"k8s/{name}.yaml")
-        self.granted.append(name)
 
     @cached_property
     def proxy(self) -> Proxy:
@@ -182,6 +180,8 @@ class Scene:
         return sample("rebalance", age, **{"instance-id": host.id})
 
     def start(self, event: object, **settings: object) -> Invocation:
+        if self._is_closed:  # a thread that its test left behind
+            raise RuntimeError("the scene is over")
         return self.box.start(event, **settings)
 
     def invoke(self, event: object, **settings: object) -> dict:
@@ -220,21 +220,9 @@ class Scene:
         return sum(sum(record.get(name, ())) for record in self.records() if "_aws" in record)
 
     def close(self) -> None:
-        self.aws.faults.clear()
-        self.box.stop_executions()
-        if "proxy" in vars(self):
-            self.proxy.close()
-        for workloads in self._namespaces:
-            workloads.clear()
-        for kind in ("nodes", "volumeattachments", "validatingwebhookconfigurations"):
-            self.api.call("DELETE", path(kind))
-        self.api.call("DELETE", path("events", "default"))
-        for name in self.granted:
-            self.kubectl("delete", "-f", ROOT / f"k8s/{name}.yaml")
-        self.box.kubelet.dead_nodes.clear()
-        self.aws.lifecycles.actions.clear()
-        from moto.autoscaling.models import autoscaling_backends
-        from moto.ec2.models import ec2_backends
-
-        autoscaling_backends[ACCOUNT][REGION].autoscaling_groups.clear()
-        ec2_backends[ACCOUNT][REGION].reservations.clear()
+        self._is_closed = True
+        try:
+            if "proxy" in vars(self):
+                self.proxy.close()
+        finally:
+            self.box.reset()

@@ -1,9 +1,13 @@
 """Small HTTP servers on loopback, each in a thread."""
 
+import socket
 import ssl
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from sandbox.processes import until
 
 
 class Exchange(BaseHTTPRequestHandler):
@@ -38,8 +42,13 @@ class Server(ThreadingHTTPServer):
     ) -> None:
         super().__init__(("127.0.0.1", 0), Exchange)
         self.respond, self.tls = respond, tls
+        self._connections: dict[tuple, socket.socket] = {}  # by the client's address
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def process_request(self, request, client_address) -> None:
+        self._connections[client_address] = request.dup()  # TLS takes the original over
+        super().process_request(request, client_address)
 
     def finish_request(self, request, client_address) -> None:
         try:
@@ -47,7 +56,25 @@ class Server(ThreadingHTTPServer):
                 Exchange(stream, client_address, self)
         except OSError:
             pass  # clients are killed, and hang up on watches, all the time
+        finally:
+            self._connections.pop(client_address).close()
+
+    def settle(self) -> None:
+        """Returns once nothing that was sent before the call is still being served."""
+        # Connections are accepted in order, so when this one is, all earlier ones have been.
+        with socket.create_connection(self.server_address) as last:
+            until(lambda: last.getsockname() in self._connections, "an accept", pause=0.002)
+        earlier = self._hang_up()
+        until(lambda: not earlier & set(self._connections.copy()), "requests to end", pause=0.002)
 
     def close(self) -> None:
         self.shutdown()
         self.server_close()
+        self._hang_up()
+
+    def _hang_up(self) -> set[tuple]:
+        connections = self._connections.copy()
+        for connection in connections.values():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        return set(connections)

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from sandbox import ROOT
 from sandbox.authenticator import FUNCTION_KEY, REGION, SECRET
+from sandbox.baseline import Baseline
 from sandbox.control_plane import ControlPlane
 from sandbox.function import Function, Invocation
 from sandbox.kubelet import Kubelet
 from sandbox.local_aws import LocalAws
+from sandbox.machines import Machines
 from sandbox.processes import Processes, until
-from sandbox.template import ACCOUNT, STACK, Template
+from sandbox.template import FUNCTION_NAME, STACK
 
-FUNCTION_NAME = "sandbox-function"
 _NO_REAL_ACCOUNT = {
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
@@ -59,13 +60,10 @@ class Sandbox(ExitStack):
         self.function = Function(self.processes)
         self.aws = self.enter_context(closing(LocalAws(self._invoke)))
         self.plane.kubectl("apply", "--validate=false", "-f", ROOT / "k8s/rbac.yaml")
-        function_arn = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{FUNCTION_NAME}"
-        self.machine_arn = self.aws.client("stepfunctions").create_state_machine(
-            name=STACK,
-            definition=Template().definition(function_arn),
-            roleArn=f"arn:aws:iam::{ACCOUNT}:role/machine",
-        )["stateMachineArn"]
-        self.callback(self.stop_executions)
+        self._baseline = Baseline(self.plane.api)
+        self.machines = Machines(self.aws)
+        self.machine_arn = self.machines.arn
+        self.callback(self.halt)
 
     def create_stack(self) -> None:
         """Only the output that `drainer check` reads: moto cannot deploy the real template."""
@@ -78,15 +76,30 @@ class Sandbox(ExitStack):
         pages = self.aws.client("stepfunctions").get_paginator("list_executions")
         return pages.paginate(stateMachineArn=self.machine_arn).build_full_result()["executions"]
 
+    def halt(self) -> None:
+        """When this returns, no execution or invocation runs, and none starts until `resume`."""
+        self.machines.ask_to_stop()  # first, or they would answer the kills with heartbeats
+        self.function.halt()
+        self.aws.halt()
+        until(self.machines.ask_to_stop, "executions to stop", pause=0.01)
+
+    def resume(self) -> None:
+        self.aws.resume()
+        self.function.resume()
+
     def stop_executions(self) -> None:
-        for execution in self.executions():
-            if execution["status"] == "RUNNING":
-                self.aws.client("stepfunctions").stop_execution(
-                    executionArn=execution["executionArn"]
-                )
-        for invocation in self.function.invocations:
-            invocation.kill()
-        until(lambda: all(each["status"] != "RUNNING" for each in self.executions()), "a stop")
+        self.halt()
+        self.resume()
+
+    def reset(self) -> None:
+        """Leaves the sandbox as it was when it started, and halted."""
+        with ExitStack() as steps:  # last to first, and each even if another fails
+            steps.callback(self.kubelet.dead_nodes.clear)
+            steps.callback(self._baseline.restore)
+            steps.callback(self.plane.ensure_api_server)
+            steps.callback(self.aws.reset)
+            steps.callback(self.machines.reset)
+            steps.callback(self.halt)
 
     def _invoke(self, event: dict) -> tuple[dict, bool]:
         invocation = self.start(event)

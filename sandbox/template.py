@@ -8,7 +8,7 @@ from cfnlint.decode import cfn_yaml
 
 from sandbox import ROOT
 
-STACK, ACCOUNT = "node-drainer", "123456789012"
+STACK, ACCOUNT, FUNCTION_NAME = "node-drainer", "123456789012", "sandbox-function"
 EVERYTHING_ON = {
     "ClusterName": "sandbox",
     "KubeConfigBucket": "bucket",

@@ -13,6 +13,7 @@ KUBERNETES = os.environ.get("DRAINER_SANDBOX_KUBERNETES") or "1.34.3"
 ETCD = "3.4.16"
 SAM = "1.170.0"
 RUNTIME_CLIENT = "4.2.3"
+OPENTOFU, AWS_PROVIDER = "1.11.5", "6.46.0"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
 # Installers need the user's proxy and index settings, which a running sandbox removes.
 USER_ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("AWS_")}
@@ -42,6 +43,12 @@ def lambda_runtime() -> Path:
 def sam() -> Path:
     """SAM CLI pins its own dependencies, so it has its own environment."""
     return virtualenv(f"sam-{SAM}", f"aws-sam-cli=={SAM}")
+
+
+def opentofu() -> Path:
+    """The folder of `tofu`. The AWS provider is in `plugins`, beside it."""
+    specs = [f"opentofu =={OPENTOFU}", f"terraform-provider-aws =={AWS_PROVIDER}"]
+    return _conda(f"opentofu-{OPENTOFU}-aws-{AWS_PROVIDER}", specs)
 
 
 def virtualenv(name: str, *requirements: str, python: Path | str = sys.executable) -> Path:
@@ -91,3 +98,4 @@ if __name__ == "__main__":
     kubernetes()
     lambda_runtime()
     sam()
+    opentofu()
