@@ -12,9 +12,16 @@ Parameters:
     Description: The EKS cluster. Leave empty only with a kubeconfig in S3.
   AutoScalingGroups:
     Type: CommaDelimitedList
-    # `sam build` needs a default here, and the rule below refuses it.
-    Default: REPLACE-ME
-    Description: Up to 25 groups that this stack owns. A trailing * needs CreateHooks=false.
+    # `sam build` needs a name here, so a word stands for none.
+    Default: by-tag
+    Description: Up to 25 groups, or by-tag to name none. A trailing * needs CreateHooks=false.
+  GroupTags:
+    Type: String
+    Default: ""
+    MaxLength: 900
+    AllowedPattern: ^([-\w.:/+@]+(=[-\w.:/+@]+)?(,[-\w.:/+@]+(=[-\w.:/+@]+)?){0,4})?$
+    ConstraintDescription: takes up to 5 of key or key=value, with commas and no spaces
+    Description: A group with any of these is ours. With no groups named, the default is the cluster's tags.
   LifecycleHookName:
     Type: String
     Default: node-drainer
@@ -24,7 +31,7 @@ Parameters:
     Type: String
     Default: "true"
     AllowedValues: ["true", "false"]
-    Description: false if Terraform or eksctl makes the hooks.
+    Description: false if something else makes the hooks.
   HeartbeatTimeoutSeconds:
     Type: Number
     Default: 600
@@ -45,6 +52,12 @@ Parameters:
     Type: String
     Default: ""
     Description: That kubeconfig's key.
+  KubeConfigKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[^:]+:kms:[^:]+:\d{12}:key/.+)?$
+    ConstraintDescription: takes a KMS key's ARN, not an alias
+    Description: The customer key that encrypts that kubeconfig.
   SubnetIds:
     Type: CommaDelimitedList
     Default: ""
@@ -91,6 +104,39 @@ Parameters:
     Default: ignore
     AllowedValues: [ignore, cordon, drain]
     Description: What a rebalance recommendation does.
+  OnMaintenance:
+    Type: String
+    Default: ignore
+    AllowedValues: [ignore, cordon, drain, replace]
+    Description: What scheduled maintenance from AWS Health does.
+  AfterShutdown:
+    Type: String
+    Default: leave
+    AllowedValues: [leave, taint]
+    Description: taint marks a stopped instance's node out of service, so that its pods and volumes move.
+  KeepServing:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Keep a workload's last ready pod until another is ready elsewhere.
+  KeepServingSeconds:
+    Type: Number
+    Default: 300
+    MinValue: 0
+    MaxValue: 172800
+    Description: The longest wait for that pod, or for a node that is joining.
+  MaxParallelDrains:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([1-9][0-9]{0,3})?$
+    ConstraintDescription: takes a number from 1 to 9999, or nothing for no limit
+    Description: How many nodes evict at once. Empty is no limit.
+  WaitAnnotations:
+    Type: String
+    Default: ""
+    AllowedPattern: ^( *[-\w./]+ *=[^,]*(, *[-\w./]+ *=[^,]*)*)?$
+    ConstraintDescription: takes key=value pairs, separated by commas
+    Description: Pods that carry one of these key=value annotations are left to finish.
   RunningJobs:
     Type: String
     Default: evict
@@ -109,8 +155,8 @@ Parameters:
   Surge:
     Type: String
     Default: "false"
-    AllowedValues: ["true", "false"]
-    Description: Start a blocked single replica's replacement first. Needs k8s/rbac-surge.yaml.
+    AllowedValues: ["true", "false", all]
+    Description: Start a lone replica's replacement first, if a budget blocks it or for all. Needs k8s/rbac-surge.yaml.
   ExcludeFromLoadBalancers:
     Type: String
     Default: "true"
@@ -124,8 +170,20 @@ Parameters:
   NotificationTopicArn:
     Type: String
     Default: ""
-    AllowedPattern: ^(arn:[^:]+:sns:.+)?$
-    Description: An SNS topic for verdicts and alarms.
+    AllowedPattern: ^(arn:[^:]+:sns:[^:]+:\d{12}:[-\w]+)?$
+    ConstraintDescription: takes the ARN of a standard SNS topic, since alarms cannot reach a FIFO one
+    Description: A standard SNS topic in this region, for verdicts and alarms.
+  NotificationTopicKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[^:]+:kms:[^:]+:\d{12}:key/.+)?$
+    ConstraintDescription: takes a KMS key's ARN, not an alias
+    Description: The customer key that encrypts that topic.
+  StateMachineName:
+    Type: String
+    Default: ""
+    AllowedPattern: ^[-\w]{0,80}$
+    Description: Empty takes the stack's name, which must then have at most 80 characters.
   Architecture:
     Type: String
     Default: arm64
@@ -138,12 +196,17 @@ Parameters:
     Description: How long the function's log is kept.
 
 Rules:
-  GroupsAreNamed:
+  GroupsHaveNames:
     Assertions:
-      - Assert: !Not [{"Fn::Contains": [!Ref AutoScalingGroups, REPLACE-ME]}]
-        AssertDescription: Set AutoScalingGroups to the groups that this stack owns.
       - Assert: !Not [{"Fn::Contains": [!Ref AutoScalingGroups, ""]}]
-        AssertDescription: AutoScalingGroups has an empty name.
+        AssertDescription: AutoScalingGroups has an empty name. To name no group, set it to by-tag.
+  ByTagStandsAlone:
+    RuleCondition: {"Fn::Contains": [!Ref AutoScalingGroups, by-tag]}
+    Assertions:
+      - Assert: {"Fn::EachMemberEquals": [!Ref AutoScalingGroups, by-tag]}
+        AssertDescription: by-tag cannot be listed with names. Use GroupTags for groups beside the named ones.
+      - Assert: !Not [!And [!Equals [!Ref ClusterName, ""], !Equals [!Ref GroupTags, ""]]]
+        AssertDescription: Without ClusterName, set AutoScalingGroups or GroupTags.
   ClusterIsNamed:
     RuleCondition: !Equals [!Ref ClusterName, ""]
     Assertions:
@@ -159,6 +222,16 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref KubeConfigBucket, ""]]
         AssertDescription: KubeConfigObject needs KubeConfigBucket.
+  KubeConfigKeyHasKubeConfig:
+    RuleCondition: !Not [!Equals [!Ref KubeConfigKeyArn, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref KubeConfigBucket, ""]]
+        AssertDescription: KubeConfigKeyArn needs KubeConfigBucket.
+  TopicKeyHasTopic:
+    RuleCondition: !Not [!Equals [!Ref NotificationTopicKeyArn, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref NotificationTopicArn, ""]]
+        AssertDescription: NotificationTopicKeyArn needs NotificationTopicArn.
   VpcIsWhole:
     RuleCondition: !Not [{"Fn::Contains": [!Ref SubnetIds, ""]}]
     Assertions:
@@ -168,16 +241,28 @@ Rules:
 Conditions:
   IsEks: !Not [!Equals [!Ref ClusterName, ""]]
   HasKubeConfig: !Not [!Equals [!Ref KubeConfigBucket, ""]]
+  HasKubeConfigKey: !Not [!Equals [!Ref KubeConfigKeyArn, ""]]
+  HasTopicKey: !Not [!Equals [!Ref NotificationTopicKeyArn, ""]]
+  HasMachineName: !Not [!Equals [!Ref StateMachineName, ""]]
   HasTopic: !Not [!Equals [!Ref NotificationTopicArn, ""]]
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
+  NamesGroups: !Not [!Equals [!Join [",", !Ref AutoScalingGroups], by-tag]]
+  UsesClusterTags: !And [!Not [!Condition NamesGroups], !Equals [!Ref GroupTags, ""]]
+  UsesTags: !Or [!Not [!Condition NamesGroups], !Not [!Equals [!Ref GroupTags, ""]]]
   MakesHooks: !Equals [!Ref CreateHooks, "true"]
+  MakesNamedHooks: !And [!Condition MakesHooks, !Condition NamesGroups]
+  AnswersMaintenance: !Not [!Equals [!Ref OnMaintenance, ignore]]
+  ReplacesInstances: !Equals [!Ref OnMaintenance, replace]
+  TaintsAfterShutdown: !Equals [!Ref AfterShutdown, taint]
   MakesAccessEntry: !And [!Condition IsEks, !Equals [!Ref CreateAccessEntry, "true"]]
   IgnoresRebalance: !Equals [!Ref OnRebalance, ignore]
   WaitsForTargetGroups: !Equals [!Ref WaitForTargetGroups, "true"]
 
+# SAM expands the YAML anchors (&name, *name) before CloudFormation sees them.
 Resources:
   Function:
     Type: AWS::Serverless::Function
+    DependsOn: CheckedSettings
     Metadata:
       BuildMethod: makefile
     Properties:
@@ -196,16 +281,27 @@ Resources:
           SecurityGroupIds: !Ref SecurityGroupIds
         - !Ref AWS::NoValue
       Environment:
-        Variables:
+        Variables: &variables
           CLUSTER_NAME: !Ref ClusterName
           KUBECONFIG: "" # `sam local` drops a variable that is not declared
           KUBE_CONFIG_BUCKET: !Ref KubeConfigBucket
           KUBE_CONFIG_OBJECT: !Ref KubeConfigObject
-          AUTO_SCALING_GROUPS: !Join [",", !Ref AutoScalingGroups]
+          AUTO_SCALING_GROUPS: &names !If [NamesGroups, !Join [",", !Ref AutoScalingGroups], ""]
+          GROUP_TAGS: &tags !If
+            - UsesClusterTags
+            - !Sub kubernetes.io/cluster/${ClusterName},eks:cluster-name=${ClusterName}
+            - !Ref GroupTags
           LIFECYCLE_HOOK_NAME: !Ref LifecycleHookName
+          ATTACH_HOOKS: !Ref CreateHooks
+          HEARTBEAT_TIMEOUT_SECONDS: !Ref HeartbeatTimeoutSeconds
+          STACK_NAME: !Ref AWS::StackName
+          STACK_ID: !Ref AWS::StackId
           # Built from its name, because a Ref would be circular.
-          STATE_MACHINE_ARN: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}
+          STATE_MACHINE_ARN: &machine-arn !Sub
+            - arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${Name}
+            - Name: &machine-name !If [HasMachineName, !Ref StateMachineName, !Ref "AWS::StackName"]
           NOTIFICATION_TOPIC_ARN: !Ref NotificationTopicArn
+          NOTIFICATION_TOPIC_KEY_ARN: !Ref NotificationTopicKeyArn
           DRAIN_TIMEOUT_SECONDS: !Ref DrainTimeoutSeconds
           HANDOFF_AFTER_SECONDS: !Ref HandoffAfterSeconds
           TIMEOUT_RESULT: !Ref TimeoutResult
@@ -213,6 +309,12 @@ Resources:
           DRY_RUN: !Ref DryRun
           ON_DEADLINE: !Ref OnDeadline
           ON_REBALANCE: !Ref OnRebalance
+          ON_MAINTENANCE: !Ref OnMaintenance
+          AFTER_SHUTDOWN: !Ref AfterShutdown
+          KEEP_SERVING: !Ref KeepServing
+          KEEP_SERVING_SECONDS: !Ref KeepServingSeconds
+          MAX_PARALLEL_DRAINS: !Ref MaxParallelDrains
+          WAIT_ANNOTATIONS: !Ref WaitAnnotations
           RUNNING_JOBS: !Ref RunningJobs
           WAIT_NAMESPACES: !Ref WaitNamespaces
           SKIP_NAMESPACES: !Ref SkipNamespaces
@@ -228,7 +330,7 @@ Resources:
             Type: SQS
             Destination: !GetAtt FailedEvents.Arn
       Events:
-        # The function picks its own groups: a pattern cannot be built from names with a *.
+        # The function picks its own groups: a pattern can match neither tags nor names with a *.
         Terminate:
           Type: EventBridgeRule
           Properties:
@@ -251,6 +353,16 @@ Resources:
               Arn: !GetAtt FailedEvents.Arn
             RetryPolicy:
               MaximumEventAgeInSeconds: 120
+        Reservation:
+          Type: EventBridgeRule
+          Properties:
+            Pattern:
+              source: [aws.ec2]
+              detail-type: [EC2 Capacity Reservation Instance Interruption Warning]
+            DeadLetterConfig:
+              Arn: !GetAtt FailedEvents.Arn
+            RetryPolicy:
+              MaximumEventAgeInSeconds: 120
         Rebalance:
           Type: EventBridgeRule
           Properties:
@@ -268,9 +380,12 @@ Resources:
             Pattern:
               source: [aws.autoscaling]
               detail-type: [EC2 Instance Launch Successful]
-              detail:
-                Origin: [WarmPool]
-                Destination: [AutoScalingGroup]
+              # Any launch may be a new group's first, which needs its hook.
+              detail: !If
+                - MakesHooks
+                - !Ref AWS::NoValue
+                - Origin: [WarmPool, AutoScalingGroup] # the latter after a new root volume
+                  Destination: [AutoScalingGroup]
             DeadLetterConfig:
               Arn: !GetAtt FailedEvents.Arn
         Sweep:
@@ -282,6 +397,60 @@ Resources:
             RetryPolicy:
               MaximumEventAgeInSeconds: 120
 
+  # These two are written out, because a function's own events cannot have a condition.
+  MaintenanceRule:
+    Type: AWS::Events::Rule
+    Condition: AnswersMaintenance
+    Properties:
+      EventPattern:
+        source: [aws.health]
+        detail-type: [AWS Health Event]
+        detail:
+          service: [EC2]
+          eventTypeCategory: [scheduledChange]
+      Targets:
+        - Id: Function
+          Arn: !GetAtt Function.Arn
+          DeadLetterConfig:
+            Arn: !GetAtt FailedEvents.Arn
+          RetryPolicy:
+            MaximumEventAgeInSeconds: 900
+
+  MaintenancePermission:
+    Type: AWS::Lambda::Permission
+    Condition: AnswersMaintenance
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt MaintenanceRule.Arn
+
+  StateChangeRule:
+    Type: AWS::Events::Rule
+    Condition: TaintsAfterShutdown
+    Properties:
+      EventPattern:
+        source: [aws.ec2]
+        detail-type: [EC2 Instance State-change Notification]
+        detail:
+          state: [pending, running, stopped, terminated]
+      Targets:
+        - Id: Function
+          Arn: !GetAtt Function.Arn
+          DeadLetterConfig:
+            Arn: !GetAtt FailedEvents.Arn
+          RetryPolicy:
+            MaximumEventAgeInSeconds: 900
+
+  StateChangePermission:
+    Type: AWS::Lambda::Permission
+    Condition: TaintsAfterShutdown
+    Properties:
+      FunctionName: !Ref Function
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt StateChangeRule.Arn
+
   LogGroup:
     Type: AWS::Logs::LogGroup
     Properties:
@@ -290,7 +459,7 @@ Resources:
   FunctionRole:
     Type: AWS::IAM::Role
     Properties:
-      AssumeRolePolicyDocument:
+      AssumeRolePolicyDocument: &assumed-by-lambda
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
@@ -322,27 +491,43 @@ Resources:
                   - autoscaling:DescribeWarmPool
                   - ec2:DescribeInstances
                 Resource: "*"
-              - Sid: OurHooks
-                Effect: Allow
-                Action:
-                  - autoscaling:CompleteLifecycleAction
-                  - autoscaling:RecordLifecycleActionHeartbeat
-                # Join's delimiter must be a literal, so the condition pins the region.
-                Resource: !Split
-                  - ","
-                  - !Sub
-                    - arn:${AWS::Partition}:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/${Names}
-                    - Names: !Join [",arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/", !Ref AutoScalingGroups]
-                Condition:
-                  StringEquals: {"aws:RequestedRegion": !Ref "AWS::Region"}
+              - !If
+                - NamesGroups
+                - Sid: NamedGroups
+                  Effect: Allow
+                  Action: &function-changes !Split
+                    - ","
+                    - !Join
+                      - ""
+                      - - autoscaling:CompleteLifecycleAction,autoscaling:RecordLifecycleActionHeartbeat
+                        - !If [MakesHooks, ",autoscaling:PutLifecycleHook,autoscaling:DeleteLifecycleHook", ""]
+                        - !If [ReplacesInstances, ",autoscaling:TerminateInstanceInAutoScalingGroup", ""]
+                  # Join's delimiter must be a literal, so the condition pins the region.
+                  Resource: &named-groups !Split
+                    - ","
+                    - !Sub
+                      - arn:${AWS::Partition}:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/${Names}
+                      - Names: !Join [",arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/", !Ref AutoScalingGroups]
+                  Condition:
+                    StringEquals: {"aws:RequestedRegion": !Ref "AWS::Region"}
+                - !Ref AWS::NoValue
+              - !If
+                - MakesHooks
+                - Sid: NoHooksWhileTheStackChanges
+                  Effect: Allow
+                  Action: cloudformation:DescribeStacks
+                  Resource: !Ref AWS::StackId
+                - !Ref AWS::NoValue
               - Sid: HandOff
                 Effect: Allow
                 Action: [states:StartExecution, states:ListExecutions]
-                Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}
+                Resource: *machine-arn
               - Sid: OneExecution
                 Effect: Allow
                 Action: states:DescribeExecution
-                Resource: !Sub arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${AWS::StackName}:*
+                Resource: !Sub
+                  - arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:execution:${Name}:*
+                  - Name: *machine-name
               - !If
                 - IsEks
                 - Sid: Cluster
@@ -358,6 +543,15 @@ Resources:
                   Resource: !Sub arn:${AWS::Partition}:s3:::${KubeConfigBucket}/${KubeConfigObject}
                 - !Ref AWS::NoValue
               - !If
+                - HasKubeConfigKey
+                - Sid: KubeConfigKey
+                  Effect: Allow
+                  Action: kms:Decrypt
+                  Resource: !Ref KubeConfigKeyArn
+                  Condition:
+                    StringLike: {"kms:ViaService": s3.*}
+                - !Ref AWS::NoValue
+              - !If
                 - WaitsForTargetGroups
                 - Sid: TargetGroups
                   Effect: Allow
@@ -371,14 +565,63 @@ Resources:
                 - HasTopic
                 - Sid: Verdicts
                   Effect: Allow
-                  Action: sns:Publish
+                  Action: [sns:Publish, sns:GetTopicAttributes]
                   Resource: !Ref NotificationTopicArn
                 - !Ref AWS::NoValue
+              - !If
+                - HasTopicKey
+                - Sid: TopicKey
+                  Effect: Allow
+                  Action: [kms:GenerateDataKey*, kms:Decrypt]
+                  Resource: !Ref NotificationTopicKeyArn
+                  Condition:
+                    StringLike: {"kms:ViaService": sns.*}
+                - !Ref AWS::NoValue
+
+  FunctionTaggedGroups:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: UsesTags
+    Properties:
+      Roles: [!Ref FunctionRole]
+      # A new description replaces the policy, and the old one stays until the update's clean-up:
+      # long enough to take our hooks off the groups that the update drops.
+      Description: !Sub ["Groups tagged ${Tags}; hooks ${CreateHooks}", {Tags: *tags}]
+      # Text, because a tag's key is a key of the document. With fewer than five tags, some repeat.
+      PolicyDocument: !Sub
+        - &by-tag |
+          {"Version": "2012-10-17", "Statement": [
+            {${Allow}, "Condition": {"StringLike": {"autoscaling:ResourceTag/${Tag0}"}}},
+            {${Allow}, "Condition": {"StringLike": {"autoscaling:ResourceTag/${Tag1}"}}},
+            {${Allow}, "Condition": {"StringLike": {"autoscaling:ResourceTag/${Tag2}"}}},
+            {${Allow}, "Condition": {"StringLike": {"autoscaling:ResourceTag/${Tag3}"}}},
+            {${Allow}, "Condition": {"StringLike": {"autoscaling:ResourceTag/${Tag4}"}}}]}
+        - Allow: !Sub
+            - &allow >-
+              "Effect": "Allow", "Action": ["${Actions}"],
+              "Resource": "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*"
+            - Actions: !Join ['", "', *function-changes]
+          # Each tag gets =* added, so that a key alone has * for its second part.
+          Tag0: &tag0 !Join
+            - '": "'
+            - - !Select
+                - 0
+                - &parts0 !Split
+                  - "="
+                  - !Select
+                    - 0
+                    - &five-tags !Split
+                      - ","
+                      - !Join ["=*,", !Split [",", !Sub ["${T},${T},${T},${T},${T},", {T: *tags}]]]
+              - !Select [1, *parts0]
+          Tag1: &tag1 !Join ['": "', [!Select [0, &parts1 !Split ["=", !Select [1, *five-tags]]], !Select [1, *parts1]]]
+          Tag2: &tag2 !Join ['": "', [!Select [0, &parts2 !Split ["=", !Select [2, *five-tags]]], !Select [1, *parts2]]]
+          Tag3: &tag3 !Join ['": "', [!Select [0, &parts3 !Split ["=", !Select [3, *five-tags]]], !Select [1, *parts3]]]
+          Tag4: &tag4 !Join ['": "', [!Select [0, &parts4 !Split ["=", !Select [4, *five-tags]]], !Select [1, *parts4]]]
 
   StateMachine:
     Type: AWS::Serverless::StateMachine
     Properties:
-      Name: !Ref AWS::StackName
+      Name: *machine-name
       Type: STANDARD
       DefinitionUri: statemachine/drain.asl.json
       DefinitionSubstitutions:
@@ -404,18 +647,37 @@ Resources:
                 Effect: Allow
                 Action: lambda:InvokeFunction
                 Resource: !GetAtt Function.Arn
-              - Sid: OurHooks
+              - Sid: ReadsThatCannotBeScoped
                 Effect: Allow
                 Action:
-                  - autoscaling:CompleteLifecycleAction
-                  - autoscaling:RecordLifecycleActionHeartbeat
-                Resource: !Split
-                  - ","
-                  - !Sub
-                    - arn:${AWS::Partition}:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/${Names}
-                    - Names: !Join [",arn:*:autoscaling:*:*:autoScalingGroup:*:autoScalingGroupName/", !Ref AutoScalingGroups]
-                Condition:
-                  StringEquals: {"aws:RequestedRegion": !Ref "AWS::Region"}
+                  - autoscaling:DescribeAutoScalingInstances
+                  - autoscaling:DescribeLifecycleHooks
+                Resource: "*"
+              - !If
+                - NamesGroups
+                - Sid: NamedGroups
+                  Effect: Allow
+                  Action: &machine-changes
+                    - autoscaling:CompleteLifecycleAction
+                    - autoscaling:RecordLifecycleActionHeartbeat
+                  Resource: *named-groups
+                  Condition:
+                    StringEquals: {"aws:RequestedRegion": !Ref "AWS::Region"}
+                - !Ref AWS::NoValue
+
+  StateMachineTaggedGroups:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: UsesTags
+    Properties:
+      Roles: [!Ref StateMachineRole]
+      PolicyDocument: !Sub
+        - *by-tag
+        - Allow: !Sub [*allow, {Actions: !Join ['", "', *machine-changes]}]
+          Tag0: *tag0
+          Tag1: *tag1
+          Tag2: *tag2
+          Tag3: *tag3
+          Tag4: *tag4
 
   AccessEntry:
     Type: AWS::EKS::AccessEntry
@@ -425,30 +687,176 @@ Resources:
       PrincipalArn: !GetAtt FunctionRole.Arn
       KubernetesGroups: [node-drainer]
 
-  # DependsOn cannot name a resource that may not exist; a Ref inside If can.
-  AccessIsReady:
-    Type: AWS::CloudFormation::WaitConditionHandle
-    Metadata:
-      AccessEntry: !If [MakesAccessEntry, !Ref AccessEntry, none]
+  # Answers CloudFormation for the two custom resources. It is outside the VPC and apart from the
+  # bundle, so that a function that is broken or cut off cannot hold up the stack's deletion.
+  Relay:
+    Type: AWS::Lambda::Function
+    Properties:
+      Runtime: python3.13
+      Handler: index.handler
+      Timeout: 780
+      Role: !GetAtt RelayRole.Arn
+      LoggingConfig:
+        LogGroup: !Ref RelayLogGroup
+      Code:
+        ZipFile: |
+          import json
+          import time
+          import urllib.request
 
+          import boto3
+          from botocore.config import Config
+
+          INVOKE_SECONDS = 310
+          PAUSES = (0, 5, 10, 20)  # IAM takes some seconds to know of a new policy
+
+
+          def handler(event, context):
+              status, reason = "SUCCESS", ""
+              if event["ResourceType"] == "Custom::Hooks":
+                  reason = "\n".join(change_hooks(event, context))
+              elif event["RequestType"] != "Delete":
+                  if reason := " ".join(refusals(event["ResourceProperties"]["Variables"])):
+                      status = "FAILED"
+              print(event["RequestType"], event["LogicalResourceId"], reason or "went well")
+              answer = {key: event[key] for key in ("StackId", "RequestId", "LogicalResourceId")}
+              # The id never changes, or an update would be followed by a deletion.
+              answer |= {"Status": status, "Reason": reason[:500], "PhysicalResourceId": "drainer"}
+              body, headers = json.dumps(answer).encode(), {"Content-Type": ""}
+              request = urllib.request.Request(event["ResponseURL"], body, headers, method="PUT")
+              urllib.request.urlopen(request, timeout=20).close()
+
+
+          def refusals(variables):
+              machine, topic = variables["STATE_MACHINE_ARN"], variables["NOTIFICATION_TOPIC_ARN"]
+              _, _, _, region, _, _, name = machine.split(":")
+              if len(name) > 80:
+                  yield f"The stack's name has {len(name)} characters, and a state machine's may have 80."
+                  yield "Set StateMachineName."
+              if topic and topic.split(":")[3] != region:
+                  yield f"NotificationTopicArn must be a topic in {region}: nothing reaches another region's."
+              size = len(json.dumps(variables, separators=(",", ":"), ensure_ascii=False).encode())
+              if size > 4096:
+                  longest = max(variables, key=lambda each: len(variables[each]))
+                  yield f"The settings take {size} bytes, and Lambda allows 4096."
+                  yield f"The longest is {longest}, with {len(variables[longest])}."
+
+
+          def change_hooks(event, context):
+              """Returns what went wrong, which fails nothing: a sweep makes up for a missing hook."""
+              wanted = event["ResourceProperties"]
+              before = event.get("OldResourceProperties", {}).get("Input")
+              change = {"action": event["RequestType"].lower(), "prev_input": before}
+              payload = json.dumps({**wanted["Input"], "change": change})
+              config = Config(read_timeout=INVOKE_SECONDS, retries={"max_attempts": 0})
+              problems = []
+              for pause in PAUSES:
+                  if context.get_remaining_time_in_millis() < 1000 * (pause + INVOKE_SECONDS + 90):
+                      break
+                  time.sleep(pause)
+                  try:
+                      client = boto3.client("lambda", config=config)
+                      answer = client.invoke(FunctionName=wanted["Function"], Payload=payload)
+                      reply = json.load(answer["Payload"])
+                      if "FunctionError" in answer:
+                          raise RuntimeError(reply.get("errorMessage"))
+                      problems = [] if reply["ok"] else [str(each) for each in reply["problems"]]
+                  except Exception as error:
+                      problems = [f"The function failed: {error}.", what_may_be_left(before or wanted["Input"])]
+                  if not problems:
+                      break
+              return problems
+
+
+          def what_may_be_left(scope):
+              if not scope["group_tags"]:
+                  return "It had no hooks of its own."
+              return (
+                  f"Groups tagged {scope['group_tags']} may have the hook {scope['hook_name']}. Remove one that"
+                  " is not wanted with: aws autoscaling delete-lifecycle-hook"
+                  f" --lifecycle-hook-name {scope['hook_name']} --auto-scaling-group-name GROUP"
+              )
+
+  RelayLogGroup:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: Retain # it says which hooks a deletion left
+    UpdateReplacePolicy: Delete
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
+
+  RelayRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: *assumed-by-lambda
+      Policies:
+        - PolicyName: logs
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt RelayLogGroup.Arn
+
+  # Apart from its role, because the function is made after the relay has checked its settings.
+  RelayInvokes:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref RelayRole
+      PolicyName: invoke
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: lambda:InvokeFunction
+            Resource: !GetAtt Function.Arn
+
+  # Refuses what Rules cannot express, with a message that names the cause.
+  CheckedSettings:
+    Type: Custom::Settings
+    Properties:
+      ServiceToken: !GetAtt Relay.Arn
+      ServiceTimeout: 300
+      Variables: *variables
+
+  # Hooks are made last and deleted first: one that nothing answers stalls every scale-in.
+  AttachedHooks:
+    Type: Custom::Hooks
+    DependsOn: [RelayInvokes, StateMachine, FunctionTerminatePermission, FunctionSweepPermission]
+    Properties:
+      ServiceToken: !GetAtt Relay.Arn
+      ServiceTimeout: 900
+      Function: !Ref Function
+      Input:
+        drainer: hooks
+        hook_name: !Ref LifecycleHookName
+        groups: ""
+        group_tags: !If [MakesHooks, *tags, ""]
+        except_groups: *names
+        heartbeat_timeout_seconds: !Ref HeartbeatTimeoutSeconds
+        timeout_result: !Ref TimeoutResult
+        dry_run: !Ref DryRun
+      # DependsOn cannot name a resource that may not exist; a Ref inside If can.
+      After:
+        - !If [MakesAccessEntry, !Ref AccessEntry, none]
+        - !If [UsesTags, !Ref FunctionTaggedGroups, none]
+        - !If [UsesTags, !Ref StateMachineTaggedGroups, none]
+
+  # Named groups' hooks are the stack's own resources. Were the function to take them over, the
+  # update that did so would delete them, and release every instance that waits.
   Fn::ForEach::Hooks:
     - Group
     - !Ref AutoScalingGroups
     - Hook&{Group}:
         Type: AWS::AutoScaling::LifecycleHook
-        Condition: MakesHooks
-        # Made last and deleted first: a hook that nothing answers stalls every scale-in.
-        DependsOn:
-          - AccessIsReady
-          - StateMachine
-          - FunctionTerminatePermission
-          - FunctionSweepPermission
+        Condition: MakesNamedHooks
+        DependsOn: AttachedHooks
         Properties:
           AutoScalingGroupName: !Ref Group
           LifecycleHookName: !Ref LifecycleHookName
           LifecycleTransition: autoscaling:EC2_INSTANCE_TERMINATING
           HeartbeatTimeout: !Ref HeartbeatTimeoutSeconds
           DefaultResult: !Ref TimeoutResult
+          NotificationMetadata: !Sub node-drainer stack ${AWS::StackName}
 
   FailedEvents:
     Type: AWS::SQS::Queue
@@ -474,9 +882,12 @@ Resources:
                 aws:SourceArn:
                   - !GetAtt FunctionTerminate.Arn
                   - !GetAtt FunctionSpot.Arn
+                  - !GetAtt FunctionReservation.Arn
                   - !GetAtt FunctionRebalance.Arn
                   - !GetAtt FunctionBackInService.Arn
                   - !GetAtt FunctionSweep.Arn
+                  - !If [AnswersMaintenance, !GetAtt MaintenanceRule.Arn, !Ref "AWS::NoValue"]
+                  - !If [TaintsAfterShutdown, !GetAtt StateChangeRule.Arn, !Ref "AWS::NoValue"]
 
   TimedOutAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -526,11 +937,12 @@ Resources:
   UndeliveredEventsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: An event did not reach the function, or the function failed on it. It is in the queue.
+      AlarmDescription: An event did not reach the function, or the function failed on it. Read it in the queue, then delete it.
       Namespace: AWS/SQS
-      MetricName: NumberOfMessagesSent
+      # The depth, because an idle queue's first datapoint comes too late for an alarm to see it.
+      MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt FailedEvents.QueueName}]
-      Statistic: Sum
+      Statistic: Maximum
       Period: 300
       EvaluationPeriods: 1
       ComparisonOperator: GreaterThanThreshold
@@ -574,9 +986,10 @@ Resources:
               ["NodeDrainer", "DrainSeconds", "service", "${Function}"],
               ["NodeDrainer", "DrainSeconds", "service", "${Function}", {"stat": "Maximum"}]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
-            "title": "Pods", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+            "title": "Pods, and workloads that lost their last one", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
               ["NodeDrainer", "PodsEvicted", "service", "${Function}"],
-              ["NodeDrainer", "PodsForced", "service", "${Function}"]]}},
+              ["NodeDrainer", "PodsForced", "service", "${Function}"],
+              ["NodeDrainer", "WorkloadsDown", "service", "${Function}"]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Trouble", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
               ["NodeDrainer", "FailedChecks", "service", "${Function}"],
@@ -601,6 +1014,9 @@ Outputs:
   LogGroupName:
     Description: The function's log.
     Value: !Ref LogGroup
+  DeploymentLogGroupName:
+    Description: Outlives the stack, and names any hook that its deletion left.
+    Value: !Ref RelayLogGroup
   FailedEventsQueueUrl:
     Description: Events that were not delivered, or that the function failed on.
     Value: !Ref FailedEvents

@@ -4,8 +4,12 @@ import threading
 import time
 import uuid
 from dataclasses import dataclass, field
+from xml.sax.saxutils import escape
+
+from sandbox import iam
 
 TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
+_MAX_HOOKS = 50
 
 
 @dataclass
@@ -14,6 +18,7 @@ class Hook:
     default_result: str = "CONTINUE"
     transition: str = TERMINATING
     global_seconds: int = 60000
+    metadata: str = ""
 
 
 @dataclass
@@ -48,8 +53,36 @@ class Lifecycles:
         )
         return action
 
+    def put_hook(self, given: dict[str, str]) -> None:
+        """What is not given stays as it is, or takes AWS's default."""
+        group, name = key = given["AutoScalingGroupName"], given["LifecycleHookName"]
+        if group not in iam.groups():
+            raise LookupError(f"AutoScalingGroup name not found - {group}")
+        if not 30 <= int(given.get("HeartbeatTimeout", 3600)) <= 7200:
+            raise LookupError("HeartbeatTimeout must be from 30 to 7200")
+        with self._lock:
+            if key not in self.hooks:
+                if "LifecycleTransition" not in given:
+                    raise LookupError(f"the new hook {name} needs a LifecycleTransition")
+                if sum(owner == group for owner, _ in self.hooks) >= _MAX_HOOKS:
+                    raise LookupError(f"{group} has {_MAX_HOOKS} lifecycle hooks already")
+            hook = self.hooks.setdefault(key, Hook(3600, "ABANDON"))
+            hook.heartbeat_seconds = int(given.get("HeartbeatTimeout", hook.heartbeat_seconds))
+            hook.global_seconds = min(100 * hook.heartbeat_seconds, 48 * 3600)
+            hook.default_result = given.get("DefaultResult", hook.default_result)
+            hook.transition = given.get("LifecycleTransition", hook.transition)
+            hook.metadata = given.get("NotificationMetadata", hook.metadata)
+
+    def delete_hook(self, group: str, name: str) -> None:
+        with self._lock:
+            if self.hooks.pop((group, name), None) is None:
+                raise LookupError(f"No Lifecycle Hook found with name '{name}' for group '{group}'")
+            for action in self.actions:
+                if action.is_open and (action.group, action.hook_name) == (group, name):
+                    action.result, action.completed_at = "ABANDON", time.time()
+
     def answer(self, operation: str, form: dict[str, str], caller: str) -> str | None:
-        """The result's XML, or None to leave the call to moto. LookupError: there is no action."""
+        """The result's XML, or None to leave the call to moto. LookupError is a ValidationError."""
         group = form.get("AutoScalingGroupName", "")
         match operation:
             case "RecordLifecycleActionHeartbeat":
@@ -69,11 +102,18 @@ class Lifecycles:
                         "HeartbeatTimeout": hook.heartbeat_seconds,
                         "GlobalTimeout": hook.global_seconds,
                         "DefaultResult": hook.default_result,
+                        **({"NotificationMetadata": hook.metadata} if hook.metadata else {}),
                     }
-                    for (owner, name), hook in self.hooks.items()
+                    for (owner, name), hook in list(self.hooks.items())
                     if owner == group
                 ]
                 return _members("LifecycleHooks", hooks)
+            case "PutLifecycleHook":
+                self.put_hook(form)
+                return ""
+            case "DeleteLifecycleHook":
+                self.delete_hook(group, form["LifecycleHookName"])
+                return ""
             case "DescribeWarmPool":
                 states = self.warm_pools.get(group, {}).items()
                 return _members(
@@ -97,5 +137,7 @@ class Lifecycles:
 
 
 def _members(name: str, members: list[dict]) -> str:
-    inner = ("".join(f"<{k}>{v}</{k}>" for k, v in member.items()) for member in members)
+    inner = (
+        "".join(f"<{k}>{escape(str(v))}</{k}>" for k, v in member.items()) for member in members
+    )
     return f"<{name}>{''.join(f'<member>{each}</member>' for each in inner)}</{name}>"

@@ -10,18 +10,24 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from urllib.parse import parse_qsl
+from xml.sax.saxutils import escape
 
 import boto3
 from werkzeug.test import Client
 
+from sandbox import iam
 from sandbox.authenticator import CLUSTER, FUNCTION_KEY, OPERATOR_KEY, REGION, SECRET
 from sandbox.lifecycle import Lifecycles
 from sandbox.serving import Exchange, Server
-from sandbox.template import EVERYTHING_ON, Template
+from sandbox.template import FUNCTION, MACHINE, STACK, STACK_ID
 
-FUNCTION, MACHINE = "FunctionRole", "StateMachineRole"
 _ROLES = {FUNCTION_KEY: FUNCTION, "ak": MACHINE}  # moto's engine signs with "ak"
 _REST_OPERATIONS = {"eks": "DescribeCluster", "lambda": "InvokeFunction", "s3": "GetObject"}
+# What Terraform asks that moto does not know.
+_FIXED_ANSWERS = {
+    "ValidateStateMachineDefinition": {"result": "OK", "diagnostics": []},
+    "ListStateMachineVersions": {"stateMachineVersions": []},
+}
 
 
 @dataclass
@@ -37,11 +43,13 @@ class LocalAws:
     def __init__(self, invoke: Callable[[dict], tuple[dict, bool]]) -> None:
         self.lifecycles = Lifecycles()
         self.calls: list[tuple[str, str]] = []  # role and action
+        self.denied: list[tuple[str, str, str]] = []  # role, action and resource
+        self.policies: dict[str, list[dict]] = {FUNCTION: [], MACHINE: []}  # their statements
+        self.stack_status = "CREATE_COMPLETE"
         self.faults: list[Fault] = []
         self.endpoint: Callable[[], tuple[str, Path]] | None = None  # the cluster's URL and CA
         self._invoke = invoke
         self._halted = False
-        self._granted = {role: Template(**EVERYTHING_ON).actions(role) for role in _ROLES.values()}
         self._server = Server(self._respond)
         self.url = self._server.url
         self._moto_lock = threading.RLock()  # its backends are not thread-safe
@@ -75,7 +83,10 @@ class LocalAws:
         """An empty account, but for the state machines."""
         self.lifecycles = Lifecycles()
         self.calls.clear()
+        self.denied.clear()
         self.faults.clear()
+        self.policies = {FUNCTION: [], MACHINE: []}
+        self.stack_status = "CREATE_COMPLETE"
         from moto.core.base_backend import BackendDict
 
         with self._moto_lock:
@@ -98,24 +109,22 @@ class LocalAws:
         is_form = "form-urlencoded" in exchange.headers.get("Content-Type", "")
         form = dict(parse_qsl(exchange.body.decode())) if is_form else {}
         target = exchange.headers.get("X-Amz-Target", "").rpartition(".")[2]
-        operation = form.get("Action") or target or _REST_OPERATIONS[service]
+        operation = form.get("Action") or target or _REST_OPERATIONS.get(service, "")
         role, action = _ROLES.get(key, "operator"), f"{service}:{operation}"
-        if role in self._granted:
-            if self._halted:
-                return _refuse(exchange, service, "AccessDenied", "the sandbox has halted")
-            self.calls.append((role, action))
-            if code := "AccessDenied" if action not in self._granted[role] else self._fault(action):
-                return _refuse(exchange, service, code, f"{action} was refused by the sandbox")
-        if service == "lambda":
+        if role in self.policies:
+            parameters = json.loads(exchange.body) if target else form
+            if refusal := self._refusal(role, action, parameters, exchange.path):
+                return _refuse(exchange, service, *refusal)
+        if service == "lambda" and exchange.path.partition("?")[0].endswith("/invocations"):
             payload, failed = self._invoke(json.loads(exchange.body))
             headers = {"X-Amz-Function-Error": "Unhandled"} if failed else {}
             return exchange.answer(200, json.dumps(payload).encode(), headers)
         if service == "eks":
             return self._describe_cluster(exchange)
+        if operation in _FIXED_ANSWERS:
+            return exchange.answer(200, json.dumps(_FIXED_ANSWERS[operation]).encode())
         try:
-            result = (
-                self.lifecycles.answer(operation, form, role) if service == "autoscaling" else None
-            )
+            result = self._answer(service, operation, form, role)
         except LookupError as error:
             return _refuse(exchange, service, "ValidationError", str(error))
         if result is not None:
@@ -131,6 +140,36 @@ class LocalAws:
                 data=exchange.body,
             )
         return exchange.answer(response.status_code, response.data, response.headers)
+
+    def _refusal(self, role: str, action: str, parameters: dict, path: str) -> tuple | None:
+        """An error's code and message, if IAM or an injected fault stops the call."""
+        if self._halted:
+            return "AccessDenied", "the sandbox has halted"
+        with self._moto_lock:
+            needs = iam.needs(action, parameters, path)
+        for need in needs:
+            allowed = iam.allows(self.policies[role], need)
+            if allowed or need.action == action:
+                self.calls.append((role, need.action))
+            if not allowed:
+                self.denied.append((role, need.action, need.resource))
+                if need.action == "s3:ListBucket":
+                    return "AccessDenied", "Access Denied"
+                message = f"{role} is not authorized to perform: {need.action} on {need.resource}"
+                is_kms = need.action.startswith("kms:") and action.startswith("sns:")
+                return "KMSAccessDenied" if is_kms else "AccessDenied", message
+        code = self._fault(action)
+        return (code, f"{action} was refused by the sandbox") if code else None
+
+    def _answer(self, service: str, operation: str, form: dict, role: str) -> str | None:
+        """The XML of a result that moto cannot give."""
+        if service == "autoscaling":
+            return self.lifecycles.answer(operation, form, role)
+        if (role, service, operation) == (FUNCTION, "cloudformation", "DescribeStacks"):
+            stack = f"<StackId>{STACK_ID}</StackId><StackName>{STACK}</StackName>"
+            stack += f"<StackStatus>{self.stack_status}</StackStatus>"
+            return f"<Stacks><member>{stack}</member></Stacks>"
+        return None
 
     def _fault(self, action: str) -> str | None:
         for fault in list(self.faults):
@@ -159,7 +198,7 @@ class LocalAws:
 
 
 def _refuse(exchange: Exchange, service: str, code: str, message: str) -> None:
-    error = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+    error = f"<Error><Code>{code}</Code><Message>{escape(message)}</Message></Error>"
     if service in ("states", "eks", "lambda"):
         body = json.dumps({"__type": code, "message": message})
     elif service == "ec2":

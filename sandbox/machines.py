@@ -4,13 +4,12 @@ from datetime import UTC, datetime
 
 from sandbox.authenticator import REGION
 from sandbox.local_aws import LocalAws
-from sandbox.template import ACCOUNT, FUNCTION_NAME, STACK, Template
+from sandbox.template import ACCOUNT, STACK, Template
 
 
 class Machines:
     def __init__(self, aws: LocalAws) -> None:
-        function_arn = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{FUNCTION_NAME}"
-        self._definition = Template().definition(function_arn)
+        self._definition = Template().definition()
         self.arn = aws.client("stepfunctions").create_state_machine(
             name=STACK,
             definition=self._definition,

@@ -65,12 +65,21 @@ class Scene:
         box.function.invocations.clear()
         box.lambda_seconds = Template().properties("Function")["Timeout"]
         # What the stack would give the function.
-        template = Template(ClusterName=CLUSTER, AutoScalingGroups=self.group)
-        self.settings = box.settings = template.properties("Function")["Environment"]["Variables"]
-        self.hook = self.add_group(self.group)
+        self.settings = box.settings
+        self.settings.clear()
+        self.settings |= Template(ClusterName=CLUSTER, AutoScalingGroups=self.group).variables()
+        box.deployment.follow(self.settings)
+        self.hook = self.add_group(self.group, {f"kubernetes.io/cluster/{CLUSTER}": "owned"})
         box.resume()
 
-    def add_group(self, name: str) -> Hook:
+    def deploy(self, **parameters: str) -> str:
+        """Creates or updates the stack. Returns the problems that CloudFormation was told of."""
+        return self.box.deployment.deploy(Template(**{"ClusterName": CLUSTER, **parameters}))
+
+    def delete_stack(self) -> str:
+        return self.box.deployment.delete()
+
+    def add_group(self, name: str, tags: dict | None = None, *, hook: bool = True) -> Hook | None:
         client = self.aws.client("autoscaling")
         client.create_launch_configuration(
             LaunchConfigurationName=name, ImageId="ami-12345678", InstanceType="m5.large"
@@ -83,7 +92,18 @@ class Scene:
             AvailabilityZones=[f"{REGION}a"],
         )
         self._groups.append(name)
-        return self.aws.lifecycles.hooks.setdefault((name, HOOK), Hook())
+        self.tag_group(name, tags or {})
+        return self.aws.lifecycles.hooks.setdefault((name, HOOK), Hook()) if hook else None
+
+    def tag_group(self, name: str, tags: dict[str, str | None]) -> None:
+        """None takes a tag off."""
+        group = self.moto_group(name)
+        common = {"ResourceId": name, "ResourceType": "auto-scaling-group"}
+        group.tags = [tag for tag in group.tags if tag["Key"] not in tags] + [
+            {**common, "Key": key, "Value": value, "PropagateAtLaunch": False}
+            for key, value in tags.items()
+            if value is not None
+        ]
 
     def add_namespace(self, prefix: str) -> Workloads:
         return Workloads(self.api, f"{prefix}-{secrets.token_hex(3)}")

@@ -10,6 +10,7 @@ from sandbox import ROOT
 from sandbox.authenticator import FUNCTION_KEY, REGION, SECRET
 from sandbox.baseline import Baseline
 from sandbox.control_plane import ControlPlane
+from sandbox.deployment import Deployment
 from sandbox.function import Function, Invocation
 from sandbox.kubelet import Kubelet
 from sandbox.local_aws import LocalAws
@@ -47,6 +48,7 @@ class Sandbox(ExitStack):
 
     def start(self, event: object, **settings: object) -> Invocation:
         variables = {name: str(value) for name, value in {**self.settings, **settings}.items()}
+        self.deployment.follow(variables)
         return self.function.start(event, {**self.environment(), **variables}, self.lambda_seconds)
 
     def _start(self) -> None:
@@ -60,6 +62,7 @@ class Sandbox(ExitStack):
         self.function = Function(self.processes)
         self.aws = self.enter_context(closing(LocalAws(self._invoke)))
         self.plane.kubectl("apply", "--validate=false", "-f", ROOT / "k8s/rbac.yaml")
+        self.deployment = Deployment(self.aws, self.settings)
         self._baseline = Baseline(self.plane.api)
         self.machines = Machines(self.aws)
         self.machine_arn = self.machines.arn
@@ -97,6 +100,7 @@ class Sandbox(ExitStack):
             steps.callback(self.kubelet.dead_nodes.clear)
             steps.callback(self._baseline.restore)
             steps.callback(self.plane.ensure_api_server)
+            steps.callback(self.deployment.reset)
             steps.callback(self.aws.reset)
             steps.callback(self.machines.reset)
             steps.callback(self.halt)

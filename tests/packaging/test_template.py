@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
 import pytest
 import yaml
@@ -15,7 +14,7 @@ from drainer.kube.permissions import GRANTED_BY, Permission
 from drainer.reporting import OUTCOME_METRICS
 from drainer.settings import Settings, read_settings
 from sandbox import ROOT
-from sandbox.template import EVERYTHING_ON, Template, source
+from sandbox.template import Template, source
 
 VARIABLES = Template().properties("Function")["Environment"]["Variables"]
 NO_PARAMETER = {"KUBECONFIG", "STATE_MACHINE_ARN"}
@@ -98,48 +97,12 @@ def test_the_docs_list_every_setting_with_its_default():
     rows = [row for row in rows if row[0] != "Parameter" and "---" not in row[0]]
     assert {row[1] for row in rows} - {""} == set(VARIABLES)
     defaults = {name: str(each["Default"]) for name, each in source()["Parameters"].items()}
-    assert {row[0]: row[2] for row in rows if row[0]} == defaults | {
-        "AutoScalingGroups": "required"
-    }
+    assert {row[0]: row[2] for row in rows if row[0]} == defaults
 
 
 def test_the_docs_explain_every_outcome_and_reason():
     text = "".join(file.read_text() for file in (ROOT / "docs").glob("*.md"))
     assert [word for word in (*Outcome, *Reason) if f"`{word}`" not in text] == []
-
-
-@pytest.mark.parametrize("partition", ["aws", "aws-cn", "aws-us-gov"])
-@pytest.mark.parametrize("role", ["FunctionRole", "StateMachineRole"])
-def test_hooks_can_be_touched_only_in_the_named_groups(role, partition):
-    template = Template(partition, AutoScalingGroups="a, spot-*", **EVERYTHING_ON)
-    statements = template.statements(role)
-    [ours] = [each for each in statements if each["Sid"] == "OurHooks"]
-    arn = f"arn:{partition}:autoscaling:us-east-1:1:autoScalingGroup:id:autoScalingGroupName/"
-    allowed = [
-        name
-        for name in ("a", "ab", "spot-1", "b")
-        if any(fnmatchcase(arn + name, r) for r in ours["Resource"])
-    ]
-    assert allowed == ["a", "spot-1"]
-    unscoped = [
-        action for each in statements if each["Resource"] == "*" for action in each["Action"]
-    ]
-    assert all(":Describe" in action for action in unscoped)
-
-
-def test_hooks_come_after_all_that_answers_them_and_go_with_the_stack():
-    resources = source()["Resources"]
-    [hook] = resources["Fn::ForEach::Hooks"][2].values()
-    assert set(hook["DependsOn"]) >= {
-        "AccessIsReady",
-        "StateMachine",
-        "FunctionTerminatePermission",
-        "FunctionSweepPermission",
-    }
-    assert Template(ClusterName="a").evaluate(resources["AccessIsReady"]["Metadata"]) == {
-        "AccessEntry": "<AccessEntry>"
-    }
-    assert hook.get("DeletionPolicy", "Delete") == "Delete"
 
 
 def test_no_partition_is_written_out():
@@ -151,6 +114,7 @@ def test_the_optional_parts_are_optional():
     plain = Template(ClusterName="a")
     assert {action.split(":")[0] for action in plain.actions("FunctionRole")} == {
         "autoscaling",
+        "cloudformation",
         "ec2",
         "eks",
         "states",

@@ -1,0 +1,133 @@
+"""What CloudFormation does with the template, as far as it bears on settings, IAM and hooks."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from sandbox import relay
+from sandbox.local_aws import LocalAws
+from sandbox.template import FUNCTION, MACHINE, Template
+
+_HOOK = "AWS::AutoScaling::LifecycleHook"
+# The variables that IAM depends on, and their parameters.
+_PARAMETERS = {
+    "CLUSTER_NAME": "ClusterName",
+    "KUBE_CONFIG_BUCKET": "KubeConfigBucket",
+    "KUBE_CONFIG_OBJECT": "KubeConfigObject",
+    "AUTO_SCALING_GROUPS": "AutoScalingGroups",
+    "GROUP_TAGS": "GroupTags",
+    "ATTACH_HOOKS": "CreateHooks",
+    "NOTIFICATION_TOPIC_ARN": "NotificationTopicArn",
+    "NOTIFICATION_TOPIC_KEY_ARN": "NotificationTopicKeyArn",
+    "WAIT_FOR_TARGET_GROUPS": "WaitForTargetGroups",
+    "ON_MAINTENANCE": "OnMaintenance",
+}
+
+
+class DeploymentFailed(Exception):
+    pass
+
+
+class Deployment:
+    def __init__(self, aws: LocalAws, settings: dict) -> None:
+        self._aws, self._settings = aws, settings
+        self.reset()
+
+    def reset(self) -> None:
+        self._template: Template | None = None
+        self._followed: list[dict] = []
+        self._is_pinned = False
+
+    def follow(self, variables: Mapping[str, object]) -> None:
+        """Until something is deployed, the roles may also do what a stack with these could."""
+        given = {p: str(variables[v]) for v, p in _PARAMETERS.items() if variables.get(v)}
+        given["StateMachineName"] = str(variables.get("STATE_MACHINE_ARN", "")).rpartition(":")[2]
+        if self._is_pinned or given in self._followed:
+            return
+        self._followed.append(given)
+        unnamed = {} if "GroupTags" in given else {"AutoScalingGroups": "*"}
+        template = Template(**{"CreateHooks": "false", **unnamed, **given})
+        with suppress(ValueError):  # tags that no stack would have taken
+            for role, statements in self._aws.policies.items():
+                statements += template.statements(role)
+
+    def pin(self, variables: Mapping[str, str], policies: dict[str, list[dict]]) -> None:
+        """Exactly these, whatever the function is invoked with."""
+        self._is_pinned, self._aws.policies = True, policies
+        self._settings.clear()
+        self._settings |= variables
+
+    def deploy(self, new: Template) -> str:
+        """Returns the problems that the relay reported."""
+        old = self._template
+        if refusals := new.refusals():
+            raise DeploymentFailed(" ".join(refusals))
+        self._custom_resource("CheckedSettings", new, old)
+        verb = "UPDATE" if old else "CREATE"
+        self._aws.stack_status = f"{verb}_IN_PROGRESS"
+        self.pin(new.variables(), _policies(new, outgoing=old))
+        problems = self._custom_resource("AttachedHooks", new, old)
+        had, wanted = _hooks(old), _hooks(new)
+        for key, hook in wanted.items():
+            if key not in had and key[1:] in self._aws.lifecycles.hooks:
+                raise DeploymentFailed(f"{key[0]} already exists")
+            if had.get(key) != hook:
+                self._aws.lifecycles.put_hook(hook)
+        self._delete_hooks(had.keys() - wanted.keys())
+        self._aws.policies = _policies(new)
+        self._template, self._aws.stack_status = new, f"{verb}_COMPLETE"
+        return problems
+
+    def delete(self) -> str:
+        self._aws.stack_status = "DELETE_IN_PROGRESS"
+        self._delete_hooks(_hooks(self._template))
+        answers = [
+            self._call(self._template, name, "Delete")
+            for name in ("AttachedHooks", "CheckedSettings")
+        ]
+        self._template, self._aws.stack_status = None, "DELETE_COMPLETE"
+        return "".join(answers)
+
+    def _custom_resource(self, name: str, new: Template, old: Template | None) -> str:
+        if name not in new.resources():
+            return ""
+        if not old or name not in old.resources():
+            return self._call(new, name, "Create")
+        if old.properties(name) == new.properties(name):
+            return ""
+        return self._call(new, name, "Update", old)
+
+    def _call(
+        self, template: Template, name: str, request: str, old: Template | None = None
+    ) -> str:
+        answer = relay.call(self._aws.client, template, name, request, old)
+        if answer["Status"] != "SUCCESS":
+            raise DeploymentFailed(answer["Reason"])
+        return answer["Reason"]
+
+    def _delete_hooks(self, keys) -> None:
+        for _, group, name in keys:
+            with suppress(LookupError):
+                self._aws.lifecycles.delete_hook(group, name)
+
+
+def _hooks(template: Template | None) -> dict[tuple[str, str, str], dict]:
+    """By logical id, group and name: a change to any of them is a new hook."""
+    found = (
+        {name: each["Properties"] for name, each in template.resources(_HOOK).items()}
+        if template
+        else {}
+    )
+    return {(n, h["AutoScalingGroupName"], h["LifecycleHookName"]): h for n, h in found.items()}
+
+
+def _policies(new: Template, outgoing: Template | None = None) -> dict[str, list[dict]]:
+    """A policy that an update replaces or drops stays until its clean-up. Others change at once."""
+    policies = {role: new.statements(role) for role in (FUNCTION, MACHINE)}
+    if outgoing and _description(outgoing) != _description(new):
+        policies[FUNCTION] += outgoing.managed_statements(FUNCTION)
+    return policies
+
+
+def _description(template: Template) -> str | None:
+    policy = template.resources().get("FunctionTaggedGroups")
+    return policy and policy["Properties"].get("Description", "")

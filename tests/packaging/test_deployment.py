@@ -1,0 +1,149 @@
+"""What a deployment refuses, and what its relay does for CloudFormation."""
+
+import io
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from sandbox import relay
+from sandbox.template import EVERYTHING_ON, Template, source
+
+TOPIC = EVERYTHING_ON["NotificationTopicArn"]
+KEY = EVERYTHING_ON["KubeConfigKeyArn"]
+KUBECONFIG = {"ClusterName": "", "KubeConfigBucket": "configs", "KubeConfigObject": "a"}
+
+
+def refusal(**parameters):
+    template = Template(**{"ClusterName": "a", **parameters})
+    if refusals := template.refusals():
+        return " ".join(refusals)
+    answer = relay.call(None, template, "CheckedSettings", "Create")
+    assert answer["Status"] == ("FAILED" if answer["Reason"] else "SUCCESS")
+    return answer["Reason"]
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        EVERYTHING_ON,
+        {**KUBECONFIG, "GroupTags": "k8s.io/role/node,team=shop"},
+        {**KUBECONFIG, "AutoScalingGroups": "a,b"},
+        {"stack": "s" * 80},
+        {"stack": "s" * 128, "StateMachineName": "drainer"},
+        {"PodSelector": "a" * 2900},
+        {"WaitAnnotations": "karpenter.sh/do-not-disrupt=true, a.io/safe-to-evict=false"},
+    ],
+)
+def test_these_deploy(parameters):
+    assert refusal(**parameters) == ""
+
+
+@pytest.mark.parametrize(
+    ("parameters", "told"),
+    [
+        ({"ClusterName": ""}, "Set ClusterName"),
+        (KUBECONFIG, "set AutoScalingGroups or GroupTags"),
+        ({"AutoScalingGroups": ""}, "set it to by-tag"),
+        ({"AutoScalingGroups": "by-tag,a"}, "by-tag cannot be listed with names"),
+        ({"GroupTags": "a,b,c,d,e,f"}, "GroupTags takes up to 5"),
+        ({"GroupTags": 'a":"*'}, "GroupTags takes"),
+        ({"GroupTags": "team=*"}, "GroupTags takes"),
+        ({"GroupTags": "a,"}, "GroupTags takes"),
+        ({"MaxParallelDrains": "0"}, "MaxParallelDrains takes a number from 1"),
+        ({"WaitAnnotations": "key"}, "WaitAnnotations takes key=value"),
+        ({"NotificationTopicArn": f"{TOPIC}.fifo"}, "cannot reach a FIFO one"),
+        ({"NotificationTopicArn": TOPIC.replace("us-east", "eu-west")}, "a topic in us-east-1"),
+        ({"NotificationTopicKeyArn": KEY}, "needs NotificationTopicArn"),
+        ({"KubeConfigKeyArn": KEY}, "needs KubeConfigBucket"),
+        ({**EVERYTHING_ON, "KubeConfigKeyArn": "alias/configs"}, "not an alias"),
+        ({"stack": "s" * 81}, "has 81 characters, and a state machine's may have 80. Set StateM"),
+        ({"PodSelector": "a" * 3500}, "Lambda allows 4096. The longest is POD_SELECTOR, with 3500"),
+    ],
+)
+def test_these_are_refused_with_the_cause(parameters, told):
+    assert told in refusal(**parameters)
+
+
+def test_settings_are_checked_before_the_function_is_made_and_never_stop_a_deletion():
+    assert source()["Resources"]["Function"]["DependsOn"] == "CheckedSettings"
+    answer = relay.call(None, Template(stack="s" * 81), "CheckedSettings", "Delete")
+    assert answer["Status"] == "SUCCESS"
+
+
+def test_the_state_machines_name_reaches_its_arn_and_its_policy():
+    template = Template(stack="s" * 128, StateMachineName="short")
+    granted = [each["Resource"] for each in template.statements("FunctionRole")]
+
+    assert template.properties("StateMachine")["Name"] == "short"
+    assert (arn := template.variables()["STATE_MACHINE_ARN"]).endswith(":stateMachine:short")
+    assert {arn, arn.replace("stateMachine", "execution") + ":*"} <= set(map(str, granted))
+
+
+def test_hooks_come_after_all_that_answers_them_and_go_with_the_stack():
+    resources = Template(ClusterName="a", AutoScalingGroups="b", GroupTags="c").resources()
+    attached = resources["AttachedHooks"]
+
+    assert {"StateMachine", "FunctionTerminatePermission", "FunctionSweepPermission"} <= set(
+        attached["DependsOn"]
+    )
+    assert {"<AccessEntry>", "<FunctionTaggedGroups>"} <= set(attached["Properties"]["After"])
+    assert resources["Hookb"]["DependsOn"] == "AttachedHooks"
+    assert [name for name, r in resources.items() if r.get("DeletionPolicy") == "Retain"] == [
+        "RelayLogGroup"
+    ]
+    assert "VpcConfig" not in Template(SubnetIds="a").properties("Relay")
+    assert not [r for r in resources.values() if "WaitCondition" in r["Type"]]
+
+
+class Function:
+    """Stands in for Lambda's client. The last answer repeats."""
+
+    def __init__(self, *answers):
+        self.answers, self.events = list(answers), []
+
+    def client(self, _):
+        return SimpleNamespace(invoke=self.invoke)
+
+    def invoke(self, FunctionName, Payload):
+        self.events.append(json.loads(Payload))
+        answer = self.answers.pop(0) if self.answers[1:] else self.answers[0]
+        if isinstance(answer, Exception):
+            raise answer
+        failed = {"FunctionError": "Unhandled"} if "errorMessage" in answer else {}
+        return {"Payload": io.StringIO(json.dumps(answer)), **failed}
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [
+        ({"ok": False, "problems": ["The hook is left on a."]}, "The hook is left on a."),
+        ({"errorMessage": "No module named drainer"}, "No module named drainer"),
+        (TimeoutError("no route"), "Groups tagged team=shop may have the hook node-drainer"),
+        ({"outcome": "ignored"}, "aws autoscaling delete-lifecycle-hook"),
+    ],
+)
+def test_a_deletion_succeeds_whatever_the_function_does_and_says_what_is_left(answer, told, capsys):
+    template = Template(ClusterName="a", GroupTags="team=shop")
+
+    given = relay.call(Function(answer).client, template, "AttachedHooks", "Delete")
+
+    assert (given["Status"], told in given["Reason"]) == ("SUCCESS", True)
+    assert told in capsys.readouterr().out
+
+
+def test_an_update_sends_both_scopes_until_the_function_has_managed():
+    function = Function({"ok": False, "problems": ["AccessDenied"]}, {"ok": True})
+    old = Template(ClusterName="a", GroupTags="old")
+    new = Template(ClusterName="a", GroupTags="new", AutoScalingGroups="b,c")
+
+    given = relay.call(function.client, new, "AttachedHooks", "Update", old)
+
+    [event, again] = function.events
+    assert (given["Reason"], event) == ("", again)
+    assert (event["group_tags"], event["groups"], event["except_groups"]) == ("new", "", "b,c")
+    assert (event["change"]["action"], event["change"]["prev_input"]["group_tags"]) == (
+        "update",
+        "old",
+    )
