@@ -8,13 +8,11 @@ import json
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
 PYTHON = "3.13"
-NATIVE = "pydantic_core"  # the one package with no pure Python fallback
 SERVICES = {"autoscaling", "ec2", "eks", "elbv2", "s3", "sns", "stepfunctions", "sts"}
 UNUSED = (
     "bin",
@@ -28,7 +26,6 @@ UNUSED = (
     "aws_lambda_powertools/event_handler",
     "aws_lambda_powertools/utilities/data_classes",
     "aws_lambda_powertools/utilities/parser",
-    "pydantic/v1",
     "*.dist-info/RECORD",
     "**/__pycache__",
     "**/*.pyi",
@@ -36,25 +33,19 @@ UNUSED = (
 
 
 def build(bundle: Path) -> None:
-    requirements = HERE / "requirements.txt"
-    _install(bundle, "x86_64", "-r", str(requirements))
-    for library in bundle.rglob("*.so"):
-        if library.parent.name != NATIVE:
-            library.unlink()
-    with tempfile.TemporaryDirectory() as arm:
-        _install(Path(arm), "aarch64", "-c", str(requirements), NATIVE)
-        for library in Path(arm, NATIVE).glob("*.so"):  # its name says its architecture
-            shutil.copy(library, bundle / NATIVE)
+    _install(bundle)
+    for library in bundle.rglob("*.so"):  # each has a fallback in Python
+        library.unlink()
     shutil.copytree(HERE / "drainer", bundle / "drainer", dirs_exist_ok=True)
     _prune(bundle)
     _compile(bundle)
 
 
-def _install(target: Path, architecture: str, *what: str) -> None:
+def _install(target: Path) -> None:
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
     pip += ["--only-binary=:all:", f"--python-version={PYTHON}", f"--target={target}"]
-    pip += [f"--platform=manylinux{tag}_{architecture}" for tag in ("2014", "_2_28")]
-    subprocess.run([*pip, *what], check=True)
+    pip += [f"--platform=manylinux{tag}_x86_64" for tag in ("2014", "_2_28")]
+    subprocess.run([*pip, "-r", str(HERE / "requirements.txt")], check=True)
 
 
 def _prune(bundle: Path) -> None:

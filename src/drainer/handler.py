@@ -4,25 +4,27 @@ import logging
 import os
 from typing import Any
 
-from drainer import checks, comeback, handoff, notices
 from drainer.clock import Clock
-from drainer.drain.verdicts import Outcome, Status
 from drainer.errors import BadInput
-from drainer.reply import Reply, reply
-from drainer.reporting import Reporter
-from drainer.services import Services, Timetable, open_services
+from drainer.fleet.services import Services, Timetable, open_services
+from drainer.function import events, handoff
+from drainer.function.dry_run import dry_run
+from drainer.function.reply import Reply, reply
+from drainer.function.reporting import Reporter
+from drainer.model.notice import LONGEST_INVOCATION_SECONDS
+from drainer.model.verdicts import Outcome
 from drainer.settings import read_settings
-from drainer.sweep import sweep
+from drainer.sweep import checks
+from drainer.sweep.back_in_service import restore_launched
+from drainer.sweep.schedule import sweep
 
 log = logging.getLogger(__name__)
-
-_LONGEST_INVOCATION_SECONDS = 900
 
 
 def lambda_handler(event: object, context: Any) -> Reply:
     clock = Clock()
     left_seconds = (
-        context.get_remaining_time_in_millis() / 1000 if context else _LONGEST_INVOCATION_SECONDS
+        context.get_remaining_time_in_millis() / 1000 if context else LONGEST_INVOCATION_SECONDS
     )
     timetable = Timetable.of(clock.now(), left_seconds)
     reporter = Reporter(
@@ -37,7 +39,7 @@ def lambda_handler(event: object, context: Any) -> Reply:
                 "settings", False, error.cause, error.fix or "Correct the stack's parameter."
             )
             answer = checks.answer([finding], reporter)
-            if event == notices.CHECK_EVENT:
+            if event == events.CHECK_EVENT:
                 return answer
             raise
         with open_services(settings, clock, timetable) as services:
@@ -47,26 +49,20 @@ def lambda_handler(event: object, context: Any) -> Reply:
 
 
 def serve(event: object, services: Services, reporter: Reporter) -> Reply:
-    request = notices.read_event(event, services.settings, services.clock.now())
+    request = events.read_event(event, services.settings, services.clock.now())
     match request:
-        case notices.Begin(ticket) | notices.Resume(ticket):
-            reporter.set_ticket(ticket)
+        case events.Begin(checkpoint) | events.Resume(checkpoint):
+            reporter.set_drain(checkpoint)
             if services.settings.dry_run:
-                return handoff.dry_run(ticket, services, reporter)
-            work = handoff.begin if isinstance(request, notices.Begin) else handoff.resume
-            return work(ticket, services, reporter)
-        case notices.Sweep():
+                return dry_run(checkpoint, services)
+            work = handoff.begin if isinstance(request, events.Begin) else handoff.resume
+            return work(checkpoint, services, reporter)
+        case events.Sweep():
             return sweep(services, reporter)
-        case notices.Launched(group, instance_id):
-            if services.settings.dry_run:
-                return reply(Status(Outcome.PLANNED))
-            restored = comeback.restore_launched(services, group, instance_id)
-            return reply(
-                Status(Outcome.RESTORED if restored else Outcome.IGNORED),
-                node=next(iter(restored), None),
-            )
-        case notices.Check():
+        case events.Launched(group, instance_id):
+            return restore_launched(services, group, instance_id)
+        case events.Check():
             return checks.check(services, reporter)
-        case notices.Ignore(why):
+        case events.Ignore(why):
             log.info(f"Ignored: {why}")
-            return reply(Status(Outcome.IGNORED))
+            return reply(Outcome.IGNORED)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from drainer.drain.policy import Policy
-from drainer.drain.selector import Selector, parse_selector
 from drainer.errors import BadInput
+from drainer.model.policy import Policy
+from drainer.model.selector import Selector, parse_selector
 from drainer.text import quoted
 
 MAX_GROUPS = 25  # their ARNs must fit in the size that IAM allows a role's policies
@@ -35,13 +35,6 @@ class Settings:
     dry_run: bool = False
     local: bool = False  # under `sam local`
     policy: Policy = field(default_factory=Policy)
-
-    def owns(self, group: str) -> bool:
-        return not self.groups or any(names_group(pattern, group) for pattern in self.groups)
-
-
-def names_group(pattern: str, group: str) -> bool:
-    return group.startswith(pattern[:-1]) if pattern.endswith("*") else group == pattern
 
 
 def read_settings(environ: Mapping[str, str]) -> Settings:

@@ -27,7 +27,14 @@ class Command:
         command = [Path(sys.executable).parent / "drainer", *map(str, words)]
         environment = {**self.environment, **environment}
         return subprocess.Popen(
-            command, env=environment, text=True, stdin=stdin, stdout=stream, stderr=stream
+            command,
+            env=environment,
+            text=True,
+            stdin=stdin,
+            stdout=stream,
+            stderr=stream,
+            # A suite that a shell runs in the background inherits an ignored SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     def __call__(self, *words, code=0):

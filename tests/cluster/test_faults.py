@@ -54,6 +54,8 @@ def test_killed_at_every_step_and_delivered_again(scene, start):
         assert scene.invoke(event)["outcome"] in ("drained", "ended")
         assert (action.result, scene.apps.names_on(host.node)) == ("CONTINUE", []), step
         assert len(scene.events(host.node)) <= 3
+        told = {(v["id"], v["outcome"]) for v in scene.verdicts() if v["instance_id"] == host.id}
+        assert [outcome for _, outcome in told] == ["drained"], step
         scene.set_state(host, "Terminated")
         if not first.error:
             break
@@ -140,12 +142,13 @@ def test_a_token_that_expires_is_renewed(scene, host):
 
 
 def test_the_ca_changes_mid_drain(scene, host):
-    assert scene.proxy
+    through = scene.proxy.when("", scene.proxy.forward)
     running, action = blocked_drain(scene, host)
+    before = through.hits
     scene.proxy.rotate_ca()
 
     assert_finishes(scene, host, running, action)
-    assert scene.aws.count("eks:DescribeCluster") > 1
+    assert (scene.aws.count("eks:DescribeCluster") > 1, through.hits > before > 0) == (True, True)
 
 
 def test_a_server_that_the_ca_did_not_sign_is_not_trusted(scene, host):

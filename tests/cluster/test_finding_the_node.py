@@ -4,6 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sandbox.api import path
+from sandbox.scene import timestamp
+
 OTHER = "aws:///us-east-1a/i-0aaaaaaaaaaaaaaaa"
 
 
@@ -102,3 +105,39 @@ def test_a_custom_name_takes_one_paged_scan_for_a_whole_drain_with_its_siblings(
     assert (reply["node"], scene.is_cordoned(sibling.node)) == ("zz-ours", True)
     later_pages = [call for call in scene.audit.calls("list", "nodes") if "continue=" in call.uri]
     assert (len(scene.audit.node_scans()), len(later_pages)) == (1, 1)
+
+
+def fall_silent(scene, name):
+    ready = {"type": "Ready", "status": "Unknown", "lastTransitionTime": timestamp(900)}
+    scene.api.call(
+        "PATCH", path("nodes", name=f"{name}/status"), {"status": {"conditions": [ready]}}
+    )
+
+
+@pytest.mark.parametrize("when", ["before", "between invocations", "mid-drain"])
+def test_of_two_nodes_the_live_one_is_drained(scene, host, when):
+    event, action = scene.terminate(host)
+    if when != "before":
+        scene.apps.blocked_pod("db", host.node)
+    if when == "between invocations":
+        event = scene.step(event)
+    elif when == "mid-drain":
+        running = scene.start(event)
+        scene.wait_for_log("Waiting for")
+    scene.apps.pod("web", scene.add_node("live", f"aws:///us-east-1a/{host.id}"))
+    fall_silent(scene, host.node)
+
+    reply = running.result() if when == "mid-drain" else scene.step(event, 60)
+
+    assert (reply["outcome"], reply["node"], action.result) == ("drained", "live", "CONTINUE")
+    assert scene.apps.names_on("live") == []
+
+
+def test_of_a_siblings_two_nodes_the_live_one_is_cordoned(scene, host):
+    scene.terminate(sibling := scene.host())
+    scene.add_node("live", sibling.id)
+    fall_silent(scene, sibling.node)
+
+    scene.invoke(scene.terminate(host)[0])
+
+    assert scene.is_cordoned("live")

@@ -198,6 +198,13 @@ def test_critical_replicas_that_queue_for_their_budget_also_go_last(scene, host)
 
 
 def test_a_refused_exclusion_label_does_not_hold_an_empty_node(scene, host):
+    elb, vpc = scene.aws.client("elbv2"), scene.aws.client("ec2").describe_vpcs()["Vpcs"][0]
+    tags = [{"Key": "elbv2.k8s.aws/cluster", "Value": "sandbox"}]
+    [made] = elb.create_target_group(
+        Name="web", Protocol="HTTP", Port=80, VpcId=vpc["VpcId"], Tags=tags
+    )["TargetGroups"]
+    elb.register_targets(TargetGroupArn=made["TargetGroupArn"], Targets=[{"Id": host.id}])
+    scene.settings["WAIT_FOR_TARGET_GROUPS"] = "true"
     denial = proxy.refuse(403, 'admission webhook "labels" denied the request')
     scene.proxy.rules.append(proxy.Rule(lambda e: b"exclude-from" in e.body, denial, 99))
 

@@ -67,6 +67,7 @@ def test_an_action_that_ends_mid_drain_ends_the_work(scene, host):
 
     assert running.result()["outcome"] == "ended"
     assert scene.apps.names_on(host.node) == ["db"]
+    assert [reasons(verdict) for verdict in scene.verdicts()] == [{"db": "budget_impossible"}]
 
 
 def test_a_repeat_on_a_cordoned_node_finishes_the_drain(scene, host):

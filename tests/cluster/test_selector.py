@@ -5,8 +5,8 @@ import re
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from drainer.drain.selector import parse_selector
 from drainer.errors import BadInput
+from drainer.model.selector import parse_selector
 from sandbox.api import Refused
 
 LABELS = [

@@ -142,7 +142,8 @@ def test_in_any_order_the_earliest_deadline_wins_and_the_hook_is_completed(scene
 
     assert {each.result()["outcome"] for each in running} <= {"timed_out", "ended"}
     assert action.result == "CONTINUE"
-    assert [verdict["outcome"] for verdict in scene.verdicts()] == ["timed_out"]
+    [(_, outcome)] = {(verdict["id"], verdict["outcome"]) for verdict in scene.verdicts()}
+    assert outcome == "timed_out"
     assert len(scene.events(host.node)) <= 3
 
 

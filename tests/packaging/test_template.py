@@ -8,11 +8,11 @@ import pytest
 import yaml
 from moto.events.models import EventPattern
 
-from drainer import checks
-from drainer.drain.verdicts import Outcome, Reason
+from drainer.function.reporting import OUTCOME_METRICS
 from drainer.kube.permissions import GRANTED_BY, Permission
-from drainer.reporting import OUTCOME_METRICS
+from drainer.model.verdicts import Outcome, Reason
 from drainer.settings import Settings, read_settings
+from drainer.sweep import checks
 from sandbox import ROOT
 from sandbox.template import Template, source
 
@@ -127,7 +127,7 @@ def test_the_optional_parts_are_optional():
 
 
 def test_the_dashboard_shows_exactly_the_metrics_that_are_emitted():
-    code = "".join(file.read_text() for file in (ROOT / "src/drainer").glob("*.py"))
+    code = "".join(file.read_text() for file in (ROOT / "src/drainer").rglob("*.py"))
     emitted = {*re.findall(r'(?:count|add_metric)\("(\w+)"', code), *OUTCOME_METRICS.values()}
     widgets = json.loads(Template().properties("Dashboard")["DashboardBody"])["widgets"]
     shown = {

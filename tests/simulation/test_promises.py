@@ -1,29 +1,21 @@
-"""The five promises, through random pods, budgets, notices, faults and crashes."""
+"""The promises, on several nodes at once, through random pods, budgets, notices and faults."""
 
-import json
-import logging
-from contextlib import suppress
 from dataclasses import replace
-from random import Random
-from unittest.mock import Mock
+from itertools import cycle
 
-import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from drainer.drain import loop
-from drainer.drain.policy import Policy
-from drainer.drain.selector import parse_selector
-from drainer.drain.values import Budget, Owner, Pod
-from drainer.errors import DrainerError
-from drainer.handler import serve
-from drainer.services import Services, Timetable
+from drainer.model.objects import Owner
+from drainer.model.policy import Policy
 from drainer.settings import Settings
-from drainer.text import timestamp
-from sandbox.scene import sample
 from sandbox.template import Template
-from tests.simulation.world import GROUP, INSTANCE, START, Crash, World
+from tests.simulation.access import FAULTS, GROUP
+from tests.simulation.clock import START
+from tests.simulation.world import World
 
+LEAVING = ["a", "b", "c"]
 BASE = Settings(
     groups=(GROUP,), state_machine_arn="arn:aws:states:r:1:stateMachine:m", on_rebalance="drain"
 )
@@ -37,7 +29,7 @@ SETTINGS = st.builds(
 )
 POD = st.fixed_dictionaries(
     {
-        "node": st.sampled_from(["ours", "ours", "ours", "theirs"]),
+        "node": st.sampled_from(["a", "a", "b", "c", "theirs"]),
         "labels": st.sampled_from([{}, {"budget": "a"}, {"budget": "b"}]),
         "phase": st.sampled_from(["Running"] * 5 + ["Succeeded"]),
         "owner": st.sampled_from(
@@ -49,61 +41,25 @@ POD = st.fixed_dictionaries(
         "finalizers": st.sampled_from([()] * 5 + [("keep",)]),
     }
 )
-# What each is, and how many seconds after the one before it is delivered.
+# What each is, for which node, and when it is delivered.
 NOTICES = st.lists(
-    st.tuples(st.sampled_from(["terminate", "spot", "rebalance", "foreign"]), st.integers(0, 60)),
-    max_size=4,
+    st.tuples(
+        st.sampled_from(["terminate", "spot", "rebalance", "foreign"]),
+        st.sampled_from(["a", *LEAVING]),
+        st.sampled_from([0, 0, 0.3, 2, 60]),
+    ),
+    max_size=6,
 )
-CALL = st.integers(1, 80)
-
-
-@pytest.fixture(autouse=True)
-def quiet(caplog):
-    caplog.set_level(logging.CRITICAL, "drainer")
-
-
-def event(kind):
-    foreign = {"LifecycleHookName": "another"} if kind == "foreign" else {}
-    return {**sample("terminate" if foreign else kind, **foreign), "time": timestamp(START)}
-
-
-def invoke(world, payload, seconds):
-    """None if the invocation failed."""
-    began = world.clock.now()
-    world.timetable = Timetable.of(began, seconds)
-    services = Services(world.settings, world, world, world.clock, world.timetable, Random(0))
-    reply = None
-    with suppress(Crash, DrainerError):
-        reply = json.loads(json.dumps(serve(payload, services, Mock())))
-    assert world.clock.now() < began + seconds, "promise 5: Lambda's time ran out"
-    return reply
-
-
-def run_executions(world, seconds):
-    for name, payload in list(world.executions.items()):
-        if not payload["done"]:
-            world.executions[name] = invoke(world, payload, seconds) or payload
-
-
-def add_pod(world, facts, stop_seconds=5):
-    uid = f"pod-{len(world.stop_seconds)}"
-    world.pod_table[uid], world.stop_seconds[uid] = Pod("apps", uid, uid, **facts), stop_seconds
-
-
-def add_budget(world, name, allowed):
-    world.budget_table[name] = Budget(
-        "apps", name, "0", parse_selector(f"budget={name}"), allowed, 2, 2, 3
-    )
 
 
 @given(
     settings=SETTINGS,
-    pods=st.lists(st.tuples(POD, st.integers(0, 40)), max_size=6),
+    pods=st.lists(st.tuples(POD, st.integers(0, 40)), max_size=8),
     late=st.lists(st.tuples(POD, st.floats(0, 0.9)), max_size=2),
     slots=st.tuples(st.integers(0, 2), st.integers(0, 2)),
     notices=NOTICES,
-    faults=st.dictionaries(CALL, st.sampled_from(["error", "hang"]), max_size=25),
-    crashes=st.sets(CALL, max_size=4),
+    faults=st.dictionaries(st.integers(1, 150), st.sampled_from(FAULTS), max_size=25),
+    delays=st.lists(st.sampled_from([0.02, 0.5, 3]), min_size=1, max_size=3),
     silent=st.booleans(),
     seconds=st.sampled_from([6, 30, 300]),
 )
@@ -111,55 +67,78 @@ def add_budget(world, name, allowed):
 @example(
     settings=BASE,
     pods=[],
-    late=[({"node": "ours"}, 0.5)],
+    late=[({"node": "a"}, 0.5)],
     slots=(0, 0),
-    notices=[("terminate", 0)],
+    notices=[("terminate", "a", 0)],
     faults={},
-    crashes=set(),
+    delays=[0.02],
     silent=True,
     seconds=300,
 )
-def test_the_promises_hold(settings, pods, late, slots, notices, faults, crashes, silent, seconds):
-    world = World(settings)
-    world.faults, world.crashes, world.watches_are_silent = faults, crashes, silent
+def test_the_promises_hold(
+    verdicts, settings, pods, late, slots, notices, faults, delays, silent, seconds
+):
+    world = World(settings, verdicts, seconds)
+    world.faults, world.watches_are_silent = faults, silent
+    world.eviction_seconds = cycle(delays).__next__
+    for name in (*LEAVING, "theirs"):
+        world.add_host(name)
     for facts, stop_seconds in pods:
-        add_pod(world, facts, stop_seconds)
+        world.add_pod(stop_seconds, **facts)
     for facts, after in late:
-        world.clock.later(after, lambda facts=facts: add_pod(world, facts))
+        world.clock.later(after, lambda facts=facts: world.add_pod(**facts))
     for name, allowed in zip("ab", slots, strict=True):
-        add_budget(world, name, allowed)
-    world.hook_is_open = True  # its event may never come
-    world.earliest_deadline = START + settings.drain_timeout_seconds
+        world.add_budget(name, allowed)
+    for name in LEAVING:
+        world.terminate(name)
+    for notice in notices:
+        world.deliver(*notice)
 
-    for kind, pause in notices:
-        world.clock.sleep(pause)
-        if kind == "spot":
-            world.earliest_deadline = min(world.earliest_deadline, START + 115)
-        invoke(world, event(kind), seconds)
-        run_executions(world, seconds)
-    while world.hook_is_open or not all(each["done"] for each in world.executions.values()):
-        assert world.clock.now() < START + 10_000, "promise 4: the hook was never completed"
-        invoke(world, sample("sweep"), seconds)
-        world.clock.sleep(5)
-        run_executions(world, seconds)
+    world.run()
 
-    assert world.result in ("CONTINUE", settings.timeout_result)
+    for name in LEAVING:
+        assert world.hosts[name].result in ("CONTINUE", settings.timeout_result)
+        told = world.verdicts_of(name)
+        assert told, "promise 6: a hook was completed with no verdict"
+        assert faults or len({verdict["id"] for verdict in told}) == len(told) or seconds < 30
+    assert world.verdicts_of("theirs") == []
 
 
-def test_a_48_hour_drain_fits_in_one_executions_history(monkeypatch):
-    monkeypatch.setattr(loop, "_TICK_SECONDS", 30)  # idle passes change nothing
-    world = World(replace(BASE, drain_timeout_seconds=48 * 3600))
-    world.hook_is_open, world.earliest_deadline = True, START + 48 * 3600 - 5
-    add_pod(world, {"node": "ours", "labels": {"budget": "a"}})
-    add_budget(world, "a", 0)
-    seconds = Template().properties("Function")["Timeout"]
-    guard = invoke(world, event("terminate"), seconds)["state"]["guard"]
-    rounds = 0
-    while world.hook_is_open:
-        run_executions(world, seconds)
-        rounds += 1
+def test_whichever_call_fails_and_however_the_verdict_is_told_under_one_id(verdicts):
+    def drain(faults):
+        world = World(BASE, verdicts)
+        world.faults = faults
+        world.add_host("a")
+        world.add_pod(node="a")
+        world.terminate("a")
+        world.deliver("terminate", "a")
+        world.run()
+        return world
 
-    assert world.clock.now() >= world.earliest_deadline
-    assert guard["action"]["instance_id"] == INSTANCE
+    calls = drain({}).calls
+    assert (len(verdicts), calls > 15) == (1, True)
+    for call in range(1, calls + 1):
+        for fault in FAULTS:
+            drain({call: fault})
+            told = {(verdict["id"], verdict["outcome"]) for verdict in verdicts}
+            assert [outcome for _, outcome in told] == ["drained"], (call, fault)
+
+
+def test_a_48_hour_drain_fits_in_one_executions_history(verdicts, monkeypatch):
+    monkeypatch.setattr(loop, "_TICK_SECONDS", 60)  # idle passes change nothing
+    settings = replace(BASE, drain_timeout_seconds=48 * 3600)
+    world = World(settings, verdicts, Template().properties("Function")["Timeout"])
+    host = world.add_host("a")
+    world.add_pod(node="a", labels={"budget": "a"})
+    world.add_budget("a", 0)
+    world.terminate("a")
+    host.earliest_deadline = START + 48 * 3600 - 5
+    world.deliver("terminate", "a")
+
+    world.run(49 * 3600)
+
+    [reply] = world.executions.values()
+    guard = reply["state"]["guard"]
+    assert (reply["outcome"], guard["action"]["instance_id"]) == ("timed_out", host.id)
     # A round is 9 events; one in which the function fails is 24 at most.
-    assert 9 * rounds + 24 * (48 * 3600 // guard["retry_seconds"]) < 25_000
+    assert 9 * world.rounds + 24 * (48 * 3600 // guard["retry_seconds"]) < 25_000

@@ -1,259 +1,187 @@
-"""A cluster and an account in memory, on a virtual clock, with faults and crashes on demand.
+"""A cluster and an account in memory, and the function's invocations running in them.
 
 The real control plane tests how Kubernetes behaves; this tests our logic over many more histories.
 Each promise is asserted at the call that would break it.
 """
 
-import heapq
 import json
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import count
+from random import Random
 
-from drainer.aws.account import AwsError
-from drainer.drain.ports import Answer
-from drainer.drain.values import Node
-from drainer.drain.verdicts import Reason, Refusal
-from drainer.errors import Conflict, Unavailable
+from drainer.errors import DrainerError
+from drainer.fleet.services import Services, Timetable
+from drainer.function.reporting import Reporter
+from drainer.handler import serve
+from drainer.model.objects import Budget, Node, Pod
+from drainer.model.selector import parse_selector
+from drainer.model.verdicts import Answer, Reason, Refusal
+from drainer.text import timestamp
+from sandbox.scene import sample
+from tests.simulation.access import GROUP, Account, Cluster, Crash, Line
+from tests.simulation.clock import START, VirtualClock
 
-START = 1_800_000_000
-INSTANCE, GROUP = "i-0123456789abcdef0", "workers"
 
-
-class Crash(BaseException):
-    pass
-
-
-class VirtualClock:
-    def __init__(self):
-        self.time, self._timers, self._order = float(START), [], count()
-
-    def now(self):
-        return self.time
-
-    def later(self, seconds, action):
-        heapq.heappush(self._timers, (self.time + seconds, next(self._order), action))
-
-    def sleep(self, seconds, until_first=False):
-        end = self.time + max(0, seconds)
-        while self._timers and self._timers[0][0] <= end:
-            at, _, action = heapq.heappop(self._timers)
-            self.time = max(self.time, at)
-            action()
-            if until_first:
-                return
-        self.time = max(self.time, end)
-
-    @contextmanager
-    def repeating(self, action, pause):
-        running = True
-
-        def repeat():
-            if running:
-                action()
-                self.later(pause(), repeat)
-
-        self.later(pause(), repeat)
-        try:
-            yield
-        finally:
-            running = False
+@dataclass
+class Host:
+    id: str
+    is_leaving: bool = False
+    hook_is_open: bool = False
+    result: str | None = None
+    earliest_deadline: float = float("inf")
 
 
 class World:
-    """Both the drain's Cluster and the Account."""
-
-    def __init__(self, settings):
-        self.settings, self.clock = settings, VirtualClock()
-        self.timetable = None
-        self.node_table = {
-            "ours": Node("ours", "node-1", "0", f"aws:///z/{INSTANCE}"),
-            "theirs": Node("theirs", "node-2", "0", "aws:///z/i-0aaaaaaaaaaaaaaaa"),
-        }
-        self.pod_table, self.budget_table, self.stop_seconds = {}, {}, {}
-        self.faults, self.crashes = {}, set()  # by the number of the call
-        self.calls = 0
+    def __init__(self, settings, verdicts, lambda_seconds=300):
+        self.settings, self.clock, self.verdicts = settings, VirtualClock(), verdicts
+        self.lambda_seconds = lambda_seconds
+        self.hosts, self.nodes, self.pods, self.budgets = {}, {}, {}, {}
+        self.faults, self.calls = {}, 0  # by the number of the call
         self.watches_are_silent = False
-        self.earliest_deadline = float("inf")
-        self.hook_is_open, self.result = False, None
-        self.executions = {}
-        self._serial = count(1)
+        self.eviction_seconds = lambda: 0.05
+        self.executions, self.rounds = {}, 0
+        self.on_change = lambda: None
+        self.on_eviction = lambda pod: None
+        self._stop_seconds, self._serial, self._random = {}, count(1), Random(0)
+        verdicts.clear()
 
-    def _call(self, until, may_hang=True):
-        self.calls += 1
-        if self.calls in self.crashes:
-            raise Crash
-        fault = self.faults.get(self.calls)
-        left = until - self.clock.now()
-        self.clock.time += max(0, min(8 if fault == "hang" and may_hang else 0.01, left))
-        if fault or left <= 0:
-            raise Unavailable("injected")
+    def add_host(self, name):
+        self.hosts[name] = host = Host(f"i-{len(self.hosts):017x}")
+        self.nodes[name] = Node(name, f"uid-{name}", "0", f"aws:///z/{host.id}")
+        return host
 
-    def _kubernetes(self):
-        self._call(self.timetable.kubernetes_until)
+    def add_pod(self, stop_seconds=5, **facts):
+        uid = f"pod-{len(self._stop_seconds):08}"
+        self._stop_seconds[uid] = stop_seconds
+        self.put(self.pods, uid, Pod("apps", uid, uid, **facts))
+        return uid
 
-    def node(self, name):
-        self._kubernetes()
-        return self.node_table.get(name)
+    def add_budget(self, name, allowed):
+        selector = parse_selector(f"budget={name}")
+        self.budgets[name] = Budget("apps", name, "0", selector, allowed, 2, 2, 3)
 
-    def nodes(self, *, marked=False):
-        self._kubernetes()
-        yield from [node for node in self.node_table.values() if node.marks or not marked]
+    def put(self, table, key, value):
+        if value is None:
+            del table[key]
+        else:
+            versioned = hasattr(value, "version")
+            table[key] = replace(value, version=str(next(self._serial))) if versioned else value
+        self.on_change()
+        self.clock.announce()
 
-    def save_node(self, old, new):
-        assert old.uid == "node-1", "promise 1: another node was touched"
-        self._kubernetes()
-        if self.node_table[old.name].version != old.version:
-            raise Conflict("changed")
-        self.node_table[old.name] = replace(new, version=str(next(self._serial)))
-        return self.node_table[old.name]
+    def pods_on(self, name):
+        return [pod for pod in self.pods.values() if pod.node == name]
 
-    def pods(self, node_name):
-        return [pod for pod in self.pod_table.values() if pod.node == node_name]
+    def terminate(self, name):
+        """The hook begins to wait. Its event may never come."""
+        host = self.hosts[name]
+        host.is_leaving = host.hook_is_open = True
+        self._bring_forward(host, self.settings.drain_timeout_seconds)
 
-    def post_event(self, event, *, update=False):
-        assert event.node_uid == "node-1", "promise 1: another node was touched"
-        assert len(event.message.encode()) <= 1024
-        self._kubernetes()
+    def deliver(self, kind, name, after=0):
+        host = self.hosts[name]
+        if kind == "spot":
+            host.is_leaving = True
+            self.clock.later(after, lambda: self._bring_forward(host, 115))
+        detail = {"EC2InstanceId": host.id, "instance-id": host.id, "AutoScalingGroupName": GROUP}
+        if kind == "foreign":
+            kind, detail["LifecycleHookName"] = "terminate", "another"
+        event = {**sample(kind, **detail), "time": timestamp(START)}
+        self.clock.spawn(after, lambda: self._with_retries(event))
 
-    def allows(self, permission):
-        return True
+    def run(self, limit_seconds=10_000):
+        def sweeps():
+            while any(host.hook_is_open for host in self.hosts.values()):
+                assert self.clock.now() < START + limit_seconds, "promise 4: a hook is still open"
+                self.invoke(sample("sweep"))
+                self.clock.sleep(120)
 
-    def follow(self, node):
-        return Feed(self, node.name)
+        self.clock.spawn(120, sweeps)
+        self.clock.run()
 
-    def change_budget(self, name, by):
-        budget = self.budget_table[name]
-        version = str(next(self._serial))
-        self.budget_table[name] = replace(budget, allowed=budget.allowed + by, version=version)
+    def invoke(self, payload):
+        """None if the invocation failed."""
+        began = self.clock.now()
+        line = Line(self, Timetable.of(began, self.lambda_seconds))
+        random = Random(self._random.random())
+        services = Services(
+            self.settings, Account(line), Cluster(line), self.clock, line.timetable, random
+        )
+        reply = None
+        with suppress(Crash, DrainerError):
+            reply = json.loads(json.dumps(serve(payload, services, Reporter("function", None))))
+        assert self.clock.now() < began + self.lambda_seconds, "promise 5: Lambda's time ran out"
+        return reply
 
-    def remove(self, removal):
-        pod = self.pod_table.get(removal.pod.uid)
-        assert removal.pod.node == "ours", "promise 1: another node's pod was touched"
-        assert not self.is_exempt(removal.pod), "promise 1: a pod that must stay was touched"
+    def start_execution(self, name, payload):
+        def rounds():
+            while not self.executions[name]["done"]:
+                self.rounds += 1
+                reply = self.invoke(self.executions[name])
+                self.executions[name] = reply or self.executions[name]
+                self.clock.sleep(0.1 + (reply["wait_seconds"] if reply else 5))
+
+        self.executions[name] = payload
+        self.clock.spawn(0.2, rounds)
+
+    def check_removal(self, removal):
+        pod, host = removal.pod, self.hosts[removal.pod.node]
+        assert host.is_leaving, "promise 1: another node's pod was touched"
+        assert not _is_exempt(pod), "promise 1: a pod that must stay was touched"
         assert removal.grace_seconds is None or removal.grace_seconds >= 1, "promise 2: zero grace"
         if removal.forced:
             assert self.settings.policy.delete_on_deadline, "promise 2: deleted without consent"
-            last_moment = self.earliest_deadline - max(1, removal.pod.grace_seconds)
+            last_moment = host.earliest_deadline - max(1, pod.grace_seconds)
             assert self.clock.now() >= last_moment, "promise 2: deleted too early"
             assert removal.grace_seconds, "promise 2: the pod's own grace may be zero"
-        self._call(self.timetable.kubernetes_until, may_hang=False)
+
+    def remove(self, removal):
+        pod = self.pods.get(removal.pod.uid)
         if pod is None or pod.deleted_at:
             return Answer(removal, already_gone=pod is None)
-        if (name := pod.labels.get("budget")) in self.budget_table and not removal.forced:
-            if self.budget_table[name].allowed <= 0:
+        if (name := pod.labels.get("budget")) in self.budgets and not removal.forced:
+            if self.budgets[name].allowed <= 0:
                 return Answer(removal, Refusal(Reason.BUDGET, "empty"))
-            self.change_budget(name, -1)
-            self.clock.later(7, lambda: self.change_budget(name, +1))
+            self._change_budget(name, -1)
+            self.clock.later(7, lambda: self._change_budget(name, +1))
         grace = removal.grace_seconds or pod.grace_seconds
-        self.pod_table[pod.uid] = replace(pod, deleted_at=self.clock.now() + grace, evicted=True)
+        self.put(
+            self.pods, pod.uid, replace(pod, deleted_at=self.clock.now() + grace, evicted=True)
+        )
         if not pod.finalizers:
-            stop_seconds = min(grace, self.stop_seconds[pod.uid])
-            self.clock.later(stop_seconds, lambda: self.pod_table.pop(pod.uid))
+            stop_seconds = min(grace, self._stop_seconds[pod.uid])
+            self.clock.later(stop_seconds, lambda: self.put(self.pods, pod.uid, None))
+        self.on_eviction(pod)
         return Answer(removal)
 
-    def is_exempt(self, pod):
-        is_daemon = pod.owner and pod.owner.kind == "DaemonSet"
-        return is_daemon or pod.mirror or pod.finished or pod.annotation == "skip"
-
-    def call(self, service, operation, **parameters):
-        # Heartbeats have a thread of their own, so here they cannot crash or hang the caller.
-        if operation != "record_lifecycle_action_heartbeat":
-            self._call((self.clock.now() + self.timetable.aws_until) / 2)
-        elif self.faults.get(self.calls):
-            raise Unavailable("injected")
-        return getattr(self, f"_{operation}")(**parameters)
-
-    def pages(self, service, operation, marker, **parameters):
-        yield self.call(service, operation, **parameters)
-
-    def _record_lifecycle_action_heartbeat(self, **parameters):
-        assert parameters["LifecycleHookName"] == "node-drainer", "promise 4: another's hook"
-        if not self.hook_is_open:
-            raise AwsError("autoscaling", "ValidationError", "No active Lifecycle Action found")
-
-    def _complete_lifecycle_action(self, **parameters):
-        self._record_lifecycle_action_heartbeat(**parameters)
-        now = self.clock.now()
-        if now < self.earliest_deadline:
-            for pod in self.pods("ours"):
+    def complete(self, name, result):
+        host, now = self.hosts[name], self.clock.now()
+        if now < host.earliest_deadline:
+            for pod in self.pods_on(name):
                 is_overdue = pod.deleted_at and now >= pod.deleted_at + 60
-                assert self.is_exempt(pod) or is_overdue, f"promise 3: {pod.name} is still there"
-            assert parameters["LifecycleActionResult"] == "CONTINUE"
-        self.hook_is_open, self.result = False, parameters["LifecycleActionResult"]
+                assert _is_exempt(pod) or is_overdue, f"promise 3: {pod.name} is still there"
+            assert result == "CONTINUE"
+        host.hook_is_open, host.result = False, result
 
-    def _describe_lifecycle_hooks(self, **_):
-        transition = "autoscaling:EC2_INSTANCE_TERMINATING"
-        return {
-            "LifecycleHooks": [
-                {"LifecycleHookName": "node-drainer", "LifecycleTransition": transition}
-            ]
-        }
+    def verdicts_of(self, name):
+        return [each for each in self.verdicts if each["instance_id"] == self.hosts[name].id]
 
-    def _describe_auto_scaling_groups(self, **_):
-        state = "Terminating:Wait" if self.hook_is_open else "Pending"
-        members = [{"InstanceId": INSTANCE, "LifecycleState": state}]
-        return {"AutoScalingGroups": [{"AutoScalingGroupName": GROUP, "Instances": members}]}
+    def _with_retries(self, event):
+        """As Lambda retries an event."""
+        for pause in (60, 120, 0):
+            if self.invoke(event):
+                return
+            self.clock.sleep(pause)
 
-    def _describe_auto_scaling_instances(self, **_):
-        return {"AutoScalingInstances": [{"InstanceId": INSTANCE, "AutoScalingGroupName": GROUP}]}
+    def _bring_forward(self, host, seconds):
+        host.earliest_deadline = min(host.earliest_deadline, START + seconds)
 
-    def _describe_instances(self, **_):
-        return {"Reservations": []}
-
-    def _start_execution(self, **parameters):
-        if parameters["name"] in self.executions:
-            raise AwsError("states", "ExecutionAlreadyExists", "")
-        self.executions[parameters["name"]] = json.loads(parameters["input"])
-
-    def _describe_execution(self, **parameters):
-        payload = self.executions[parameters["executionArn"].rpartition(":")[2]]
-        return {"status": "SUCCEEDED" if payload["done"] else "RUNNING"}
-
-    def _list_executions(self, **_):
-        running = [name for name, payload in self.executions.items() if not payload["done"]]
-        return {"executions": [{"name": name, "status": "RUNNING"} for name in running]}
+    def _change_budget(self, name, by):
+        budget = self.budgets[name]
+        self.put(self.budgets, name, replace(budget, allowed=budget.allowed + by))
 
 
-class Feed:
-    """Its pods are those of the last refresh if the world's watches are silent."""
-
-    def __init__(self, world, node_name):
-        self._world, self._node_name, self._answers = world, node_name, []
-        self._listed = None
-
-    def node(self):
-        return self._world.node_table[self._node_name]
-
-    def pods(self):
-        if self._listed is None:
-            self.refresh()
-        return self._listed if self._world.watches_are_silent else self._world.pods(self._node_name)
-
-    def budgets(self):
-        return list(self._world.budget_table.values())
-
-    def attachments(self):
-        return []
-
-    def refresh(self, *, budgets=False):
-        self._world.node(self._node_name)
-        self._listed = self._world.pods(self._node_name)
-
-    def send(self, removal):
-        try:
-            self._answers.append(self._world.remove(removal))
-        except Unavailable as error:
-            self._answers.append(Answer(removal, Refusal(Reason.ERROR, str(error))))
-
-    def answers(self):
-        answers, self._answers = self._answers, []
-        return answers
-
-    def wait(self, seconds):
-        self._world.clock.time += 0.001
-        if not self._answers:
-            self._world.clock.sleep(seconds, until_first=True)
-
-    def close(self):
-        pass
+def _is_exempt(pod):
+    is_daemon = pod.owner and pod.owner.kind == "DaemonSet"
+    return is_daemon or pod.mirror or pod.finished or pod.annotation == "skip"

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drainer.drain.selector import parse_selector
 from drainer.errors import BadInput
+from drainer.fleet.groups import names_group
+from drainer.model.selector import parse_selector
 from drainer.settings import Settings, read_settings
 from sandbox.template import Template
 
@@ -28,12 +29,10 @@ def test_case_and_spaces_do_not_matter():
     assert settings.groups == ("a", "b c", "spot-*")
     assert (settings.timeout_result, settings.on_rebalance) == ("ABANDON", "drain")
     assert (settings.policy.surge, settings.drain_timeout_seconds) == (True, 90)
-    assert [settings.owns(name) for name in ("a", "ab", "spot-1", "A")] == [
-        True,
-        False,
-        True,
-        False,
+    owned = [
+        n for n in ("a", "ab", "spot-1", "A") if any(names_group(p, n) for p in settings.groups)
     ]
+    assert owned == ["a", "spot-1"]
 
 
 @pytest.mark.parametrize(
@@ -77,4 +76,5 @@ def test_any_selector_is_refused_or_gives_an_answer(text, labels):
     except BadInput:
         return
     assert bool(selector.requirements) == bool(text.strip())
-    assert selector.matches(labels) in (True, False)
+    each = [requirement.matches(labels) for requirement in selector.requirements]
+    assert selector.matches(labels) is (False not in each)

@@ -2,23 +2,31 @@
 
 import json
 import re
+from dataclasses import replace
 
-from drainer.drain.marks import Marks, Notice, Source
+import pytest
+
+from drainer.errors import BadInput
 from drainer.kube import objects
-from drainer.ticket import read_state, write_state
+from drainer.model.marks import Marks
+from drainer.model.notice import Notice, Source
+from drainer.stored.marks import EXTRAS, MARKS, read_marks, write_marks
+from drainer.stored.state import read_checkpoint, write_state
 from sandbox import ROOT
 
 STORED = ROOT / "tests/stored"
 STATE = json.loads((STORED / "reply-v1.json").read_text())["state"]
+FIRST_MARKS = json.loads((STORED / "marks-v1.json").read_text())
+HOOK = FIRST_MARKS["notices"][0]
 
 
 def node(marks):
-    meta = {"name": "n", "uid": "u", "resourceVersion": "1", "annotations": {objects.MARKS: marks}}
+    meta = {"name": "n", "uid": "u", "resourceVersion": "1", "annotations": {MARKS: marks}}
     return objects.read_node({"metadata": meta})
 
 
 def test_state_of_version_1_opens_whole():
-    assert write_state(read_state(STATE)) == STATE
+    assert write_state(read_checkpoint({"state": STATE})) == STATE
 
 
 def test_the_state_machine_reads_only_paths_that_version_1_has():
@@ -47,5 +55,77 @@ def test_marks_of_version_1_open_whole():
     )
 
 
-def test_marks_that_cannot_be_read_count_as_none():
-    assert [node(text).marks for text in ("{", '{"version": 2}', "")] == [None] * 3
+def test_marks_of_version_1_are_written_as_they_were():
+    assert json.loads(write_marks(node(json.dumps(FIRST_MARKS)).marks)[MARKS]) == FIRST_MARKS
+
+
+def test_fields_that_the_state_has_from_another_release_are_kept():
+    state = json.loads(json.dumps(STATE))
+    for part in (state, state["ticket"], *map(state["ticket"].get, ("notice", "node", "progress"))):
+        part["added"] = {"later": [1]}
+    assert write_state(read_checkpoint({"state": state})) == state
+
+
+def test_fields_and_sources_that_marks_have_from_another_release_are_kept():
+    foreign = {"source": "eclipse", "when": "soon"}
+    stored = {
+        MARKS: {**FIRST_MARKS, "added": 1, "notices": [{**HOOK, "added": 2}, foreign]},
+        EXTRAS: {
+            "version": 1,
+            "added": 3,
+            "notices": [foreign],
+            "drain": {"id": "spot-5f1d6c0a9e42", "added": 4},
+        },
+    }
+    marks = read_marks({name: json.dumps(each) for name, each in stored.items()})
+    assert (marks.cordoned, len(marks.notices), marks.has_foreign_notices) == (True, 1, True)
+    assert {name: json.loads(text) for name, text in write_marks(marks).items()} == stored
+
+
+def test_what_the_first_release_cannot_read_is_not_in_the_annotation_that_it_rewrites():
+    marks = node(json.dumps(FIRST_MARKS)).marks
+    marks = replace(marks.with_notice(replace(marks.notices[0], limit=1768480000)), teller="me")
+    written = write_marks(marks)
+    assert (json.loads(written[MARKS]), read_marks(written)) == (FIRST_MARKS, marks)
+
+    begun_anew = {**written, MARKS: json.dumps({**FIRST_MARKS, "drain_id": "manual-1"})}
+    assert read_marks(begun_anew).teller == ""
+
+
+@pytest.mark.parametrize("text", ["{", '{"version": 2}', "", "[]", '{"cordoned": "yes"}'])
+def test_marks_that_cannot_be_read_are_never_overwritten(text):
+    old = node(text)
+    patch = objects.node_patch(old, replace(old, cordoned=True).marked(cordoned=True))
+    assert (patch["metadata"]["annotations"], patch["spec"]) == ({}, {"unschedulable": True})
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"deadline": -1e300},
+        {"deadline": 0},
+        {"deadline": float("nan")},
+        {"attended_until": 1e12},
+        {"since": "yesterday"},
+        {"id": "../x"},
+    ],
+)
+def test_a_recorded_notice_that_cannot_be_is_dropped_and_the_rest_is_read(damage):
+    marks = node(json.dumps({**FIRST_MARKS, "notices": [HOOK | damage]})).marks
+    assert (marks.notices, marks.cordoned) == ((), True)
+
+
+@pytest.mark.parametrize(
+    ("damage", "told"),
+    [
+        ({"heartbeat_seconds": -1}, "heartbeat_seconds is damaged: it cannot be -1"),
+        ({"deadline": float("nan")}, "NaN"),
+        ({"deadline": 1e300}, "ticket.deadline is damaged"),
+        ({"node": {"name": "", "uid": "u"}}, "node.name is damaged"),
+        ({"progress": {"began_at": -5}}, "began_at is damaged"),
+        ({"target_groups": ["web"]}, "target_groups is damaged"),
+    ],
+)
+def test_a_state_that_cannot_be_is_refused_by_the_fields_name(damage, told):
+    with pytest.raises(BadInput, match=told):
+        read_checkpoint({"state": {**STATE, "ticket": STATE["ticket"] | damage}})

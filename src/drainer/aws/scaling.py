@@ -4,18 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from drainer.aws.account import Account, AwsError, Json
+from drainer.model.checkpoint import LifecycleAction
 
 TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
 LONGEST_WAIT_SECONDS = 48 * 3600
 _NEXT = ("NextToken", "NextToken")
-
-
-@dataclass(frozen=True)
-class LifecycleAction:
-    group: str
-    hook: str
-    instance_id: str
-    token: str | None = None  # a sweep has none
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import click
 from drainer.aws import stack as stacks
 from drainer.cli import output
 from drainer.cli.options import Options, common_options
-from drainer.notices import CHECK_EVENT
+from drainer.function.events import CHECK_EVENT
 from drainer.text import counted
 
 

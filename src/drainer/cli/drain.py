@@ -14,18 +14,16 @@ from drainer.cli.options import Options, common_options, exclusion_option, rule_
 from drainer.cli.plan import POD_HEADINGS, described, pod_row, show_plan
 from drainer.cli.progress import progress
 from drainer.cli.target import find_target
-from drainer.drain.cordon import NodeGone
-from drainer.drain.ending import record_end
-from drainer.drain.job import Job
-from drainer.drain.loop import Drain
-from drainer.drain.marks import NEVER, Notice, Source
+from drainer.drain.ending import Ending
+from drainer.drain.loop import Drain, Task
+from drainer.drain.node_keeper import NodeGone
 from drainer.drain.plan import plan
-from drainer.drain.verdicts import Outcome, Reason, Status, Verdict
-from drainer.errors import DrainerError, Unavailable
+from drainer.errors import DrainerError
+from drainer.function.reply import listed_holds
 from drainer.kube.transport import ApiError
-from drainer.reply import listed_holds
+from drainer.model.notice import NEVER, Notice, Source, notice_id
+from drainer.model.verdicts import Action, Outcome, Verdict
 from drainer.text import counted
-from drainer.ticket import notice_id
 
 _SWITCHES = (
     "--ignore-daemonsets",
@@ -109,17 +107,16 @@ def drain(
     notice = Notice(
         Source.MANUAL, notice_id(now), now, min(now + timeout, NEVER) if timeout else NEVER
     )
-    job = Job(node, node.instance_id, notice, policy)
-    status = _run(options, job)
-    _show_result(options, job, status)
-    return 0 if status.outcome is Outcome.DRAINED else 1
+    task = Task(node, node.instance_id, notice, policy)
+    running = Drain(task, options.cluster, options.clock, Random())
+    _run(options, running)
+    _show_result(options, running)
+    return 0 if running.status.outcome is Outcome.DRAINED else 1
 
 
 def _confirm_losses(verdicts: Sequence[Verdict], *, lose_data: bool, force: bool) -> None:
     leaving = [
-        verdict.pod
-        for verdict in verdicts
-        if verdict.should_go or verdict.reason is Reason.CRITICAL
+        verdict.pod for verdict in verdicts if verdict.should_go or verdict.action is Action.HOLD
     ]
     losses = {
         "--delete-emptydir-data": (
@@ -144,37 +141,38 @@ def _confirm_losses(verdicts: Sequence[Verdict], *, lose_data: bool, force: bool
         raise DrainerError("nothing was changed", fix=fix)
 
 
-def _run(options: Options, job: Job) -> Status:
-    running = Drain(job, options.cluster, options.clock, Random())
-    status = Status()
+def _run(options: Options, running: Drain) -> None:
+    name = running.keeper.node.name
     try:
-        with progress(options, job.node.name) as show, closing(running.passes()) as passes:
+        with progress(options, name) as show, closing(running.passes()) as passes:
             for status in passes:
                 if isinstance(running.error, ApiError) and running.error.denied:
                     raise running.error
                 show(status)
     except NodeGone:
-        raise DrainerError(
-            f"node {job.node.name} was deleted or replaced during the drain"
-        ) from None
+        raise DrainerError(f"node {name} was deleted or replaced during the drain") from None
     except KeyboardInterrupt:
         raise DrainerError(
             "interrupted; the node stays cordoned", fix="Run the same command to resume."
         ) from None
     finally:
-        with suppress(Unavailable, NodeGone, KeyboardInterrupt):
-            record_end(options.cluster, running.node, running.notice, status, options.clock.now())
-    return status
+        with suppress(KeyboardInterrupt):
+            notice = running.cordon.notice
+            ending = Ending(options.cluster, running.keeper.node, notice, options.clock, notice.id)
+            if running.status.outcome.is_verdict:
+                ending.claim(running.status, was_recorded=True)
+            ending.close()
 
 
-def _show_result(options: Options, job: Job, status: Status) -> None:
-    seconds = options.clock.now() - job.notice.since
+def _show_result(options: Options, running: Drain) -> None:
+    name, status, count = running.keeper.node.name, running.status, running.progress.tally.evicted
+    seconds = options.clock.now() - running.cordon.notice.since
     if options.output == "json":
         result = {
-            "node": job.node.name,
+            "node": name,
             "outcome": status.outcome,
             "duration_seconds": round(seconds, 1),
-            "evicted": job.progress.evicted,
+            "evicted": count,
             "remaining": [described(verdict) for verdict in status.remaining],
             "remaining_count": len(status.remaining),
             "waiting_for": listed_holds(status.holds),
@@ -184,7 +182,7 @@ def _show_result(options: Options, job: Job, status: Status) -> None:
     output.print_table(POD_HEADINGS, [pod_row(verdict) for verdict in status.remaining])
     for hold in status.holds:
         output.print_line(hold.message)
-    evicted = counted(job.progress.evicted, "pod")
+    evicted = counted(count, "pod")
     output.print_line(
-        f"{job.node.name}: {status.outcome} after {output.duration(seconds)}, {evicted} evicted"
+        f"{name}: {status.outcome} after {output.duration(seconds)}, {evicted} evicted"
     )

@@ -11,11 +11,11 @@ import click
 from drainer.aws import access
 from drainer.aws.account import Account
 from drainer.clock import Allowance, Clock
-from drainer.drain.policy import Policy
 from drainer.errors import BadInput
 from drainer.kube import connection
 from drainer.kube.cluster import KubeCluster
 from drainer.kube.transport import Transport
+from drainer.model.policy import Policy
 from drainer.settings import read_policy
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -9,8 +9,8 @@ from drainer.cli import output
 from drainer.cli.options import Options, common_options, rule_options
 from drainer.cli.target import find_target
 from drainer.drain import plan as planning
-from drainer.drain.values import Node
-from drainer.drain.verdicts import Action, Verdict
+from drainer.model.objects import Node
+from drainer.model.verdicts import Action, Verdict
 from drainer.text import counted
 
 POD_HEADINGS = ("POD", "ACTION", "WHY")

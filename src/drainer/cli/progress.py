@@ -10,7 +10,7 @@ from rich.text import Text
 from drainer.cli import output
 from drainer.cli.options import Options
 from drainer.cli.plan import POD_HEADINGS, pod_row
-from drainer.drain.verdicts import Action, Reason, Status, most_telling
+from drainer.model.verdicts import Action, Reason, Status, most_telling
 from drainer.text import counted, plain
 
 _ROWS = 15

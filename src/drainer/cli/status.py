@@ -7,10 +7,10 @@ import click
 
 from drainer.cli import output
 from drainer.cli.options import Options, common_options
-from drainer.drain.cordon import marks_of
-from drainer.drain.marks import NEVER, deadline_for
 from drainer.drain.narration import FINISHED, LEFT, WAITING, WAITING_FOR, event_name
-from drainer.drain.values import Event, Node
+from drainer.model.deadline import deadline_for
+from drainer.model.notice import NEVER
+from drainer.model.objects import Event, Node
 from drainer.text import timestamp
 
 _RECENT = 20
@@ -67,7 +67,7 @@ def status(options: Options) -> int:
 def _under_way(nodes: Iterator[Node], events: Sequence[Event], now: float) -> Iterator[_UnderWay]:
     messages = {event.name: event.message for event in events}
     for node in nodes:
-        marks = marks_of(node)
+        marks = node.marks
         notices = [notice for notice in marks.notices if not notice.ended]
         if notices and node.cordoned:
             deadline = min(deadline_for(notice, marks).at for notice in notices)

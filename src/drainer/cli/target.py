@@ -5,10 +5,9 @@ from ipaddress import ip_address
 
 from drainer.aws.instances import Instance, describe_instances
 from drainer.cli.options import Options
-from drainer.drain.values import Node
 from drainer.errors import DrainerError, Unavailable
-from drainer.locate import Finder, canonical
-from drainer.notices import INSTANCE_ID
+from drainer.fleet.locate import Finder, canonical
+from drainer.model.objects import INSTANCE_ID, Node
 
 _SEE_NODES = "See `kubectl get nodes -o wide`."
 

@@ -1,1 +1,1 @@
-"""Emptying one node: values, pure policy and the loop. Knows nothing of AWS or of HTTP."""
+"""Emptying one node. Knows nothing of AWS or of HTTP."""

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from drainer.drain.values import Budget, Pod
-from drainer.drain.verdicts import Reason
+from drainer.model.objects import Budget, Pod
+from drainer.model.verdicts import Reason
 from drainer.text import counted, plain
 
 

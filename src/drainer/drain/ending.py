@@ -1,45 +1,97 @@
-"""Recording how a drain ended, so that drains which overlap give one verdict between them."""
+"""The last phase: drains that overlap agree on the Node which of them tells the verdict.
 
+The teller is named before it tells and cleared afterwards, so that whoever finds a name still
+there can tell in its place. A lost verdict is worse than a repeated one.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
-from drainer.drain import cordon, marks
-from drainer.drain.marks import Deadline, Notice, Source
+from drainer.clock import Clock
 from drainer.drain.narration import Narrator
+from drainer.drain.node_keeper import NodeGone, NodeKeeper
 from drainer.drain.ports import Cluster
-from drainer.drain.values import Node
-from drainer.drain.verdicts import Outcome, Status
+from drainer.errors import Unavailable
+from drainer.model.deadline import deadline_for, open_notices
+from drainer.model.marks import Marks
+from drainer.model.notice import Notice
+from drainer.model.objects import Node
+from drainer.model.verdicts import Outcome, Status
+
+log = logging.getLogger(__name__)
+
+_TELLING_SECONDS = 3
+_LOOK_SECONDS = 0.25
 
 
-def record_end(cluster: Cluster, node: Node, notice: Notice, status: Status, now: float) -> bool:
-    """Record the outcome on the node. True for the one caller that gave the drain its verdict.
+class Ending:
+    def __init__(self, cluster: Cluster, node: Node, notice: Notice, clock: Clock, name: str):
+        """`name` tells this invocation from its duplicates."""
+        self._cluster, self._clock = cluster, clock
+        self._keeper = NodeKeeper(cluster, node)
+        self._notice, self._name = notice, name
+        self._tells = self._has_failed = False
 
-    With no outcome yet, only the notice ends: a later one carries on the same drain.
-    """
-    gave_verdict = False
+    def claim(self, status: Status, *, was_recorded: bool) -> bool:
+        """True unless it is certain that another drain has told the verdict, or will."""
+        self._tells = True
+        with self._tolerantly():
+            self._keeper.amend(lambda node: self._claimed(node, status.outcome))
+            give_up_at = self._clock.now() + _TELLING_SECONDS
+            while self._marks.teller not in ("", self._name) and self._clock.now() < give_up_at:
+                self._clock.sleep(_LOOK_SECONDS)
+                self._keeper.reread()
+            if self._marks.recorded(self._notice):
+                self._tells = bool(self._marks.teller)
+            elif was_recorded and status.outcome is Outcome.ENDED:
+                self._tells = False  # the instance came back, and may be leaving anew
+        if self._tells and not self._has_failed:
+            now = self._clock.now()
+            Narrator(self._cluster, now).finished(self._keeper.node, status, now)
+        return self._tells
 
-    def closed(current: Node) -> Node:
-        nonlocal gave_verdict
-        before = cordon.marks_of(current)
-        if not before.notices:
-            return current  # the instance is back in service already
-        defers_to = _last_word(notice, status.outcome, marks.deadline_for(notice, before))
-        outcome = "" if status.outcome is Outcome.DRAINING else status.outcome.value
-        after = marks.ended(before, notice, outcome, defers_to=defers_to, now=now)
-        gave_verdict = after.outcome != before.outcome
-        return replace(current, marks=after)
+    def close(self, *, ends_notice: bool = True) -> None:
+        def closed(node: Node) -> Node:
+            marks = node.marks
+            if self._tells and marks.recorded(self._notice):
+                marks = replace(marks, teller="")
+            return replace(node, marks=marks.with_ended(self._notice) if ends_notice else marks)
 
-    node = cordon.amend(cluster, node, closed)
-    if gave_verdict:
-        Narrator(cluster, now).finished(node, status, now)
-    return gave_verdict
+        with self._tolerantly():
+            self._keeper.amend(closed)
 
+    @property
+    def _marks(self) -> Marks:
+        return self._keeper.node.marks
 
-def _last_word(notice: Notice, outcome: Outcome, deadline: Deadline) -> set[Source]:
-    """Whose drains may yet end otherwise than this one did."""
-    if notice.source is Source.MANUAL:
-        return set(Source)  # it has its own rules, and reports to nobody
-    if outcome in (Outcome.DRAINED, Outcome.STUCK):
-        return {Source.HOOK} - {notice.source}  # that one also waits for target groups
-    if outcome is Outcome.TIMED_OUT and deadline.at == deadline.gone_at:
-        return set()
-    return {Source.HOOK, Source.SPOT}
+    def _claimed(self, node: Node, outcome: Outcome) -> Node:
+        marks = node.marks
+        if marks.outcome or not marks.recorded(self._notice):
+            return node
+        if self._may_end_otherwise(marks, outcome):
+            return replace(node, marks=marks.with_ended(self._notice))
+        return node.marked(outcome=outcome.value, teller=self._name)
+
+    def _may_end_otherwise(self, marks: Marks, outcome: Outcome) -> bool:
+        """Whether another notice's drain goes on, and so has the last word."""
+        own, deadline = self._notice, deadline_for(self._notice, marks)
+        others = [n.traits for n in open_notices(marks, self._clock.now()) if n.key != own.key]
+        if own.traits.by_hand:
+            return bool(others)
+        if outcome in (Outcome.DRAINED, Outcome.STUCK):
+            return any(other.holds_instance for other in others)  # it waits for target groups too
+        if outcome is Outcome.TIMED_OUT and deadline.at == deadline.gone_at:
+            return False
+        return any(other.leaves_service for other in others)
+
+    @contextmanager
+    def _tolerantly(self) -> Iterator[None]:
+        try:
+            yield
+        except NodeGone:
+            self._has_failed = True  # as it will be, soon after the instance is released
+        except Unavailable as error:
+            self._has_failed = not error.is_refusal
+            log.warning(f"The outcome was not recorded on the node: {error}")

@@ -4,13 +4,12 @@ import logging
 import math
 from hashlib import sha256
 
-from drainer.drain.cordon import marks_of
-from drainer.drain.marks import NEVER, Notice
-from drainer.drain.policy import is_misspelt
-from drainer.drain.ports import Cluster, Removal
-from drainer.drain.values import Event, Node
-from drainer.drain.verdicts import Action, Outcome, Reason, Status, Verdict, most_telling
+from drainer.drain.ports import Cluster
+from drainer.drain.rules import is_misspelt
 from drainer.errors import Unavailable
+from drainer.model.notice import NEVER, Notice
+from drainer.model.objects import Event, Node
+from drainer.model.verdicts import Action, Outcome, Reason, Removal, Status, Verdict, most_telling
 from drainer.text import counted, plain, timestamp
 
 log = logging.getLogger(__name__)
@@ -27,7 +26,7 @@ _QUIET_START_SECONDS = 2  # pods that just leave are not worth a waiting Event
 
 def drain_key(node: Node) -> str:
     """Names one drain of one node, across invocations and overlapping notices."""
-    return sha256(f"{node.uid}/{marks_of(node).drain_id}".encode()).hexdigest()[:16]
+    return sha256(f"{node.uid}/{node.marks.drain_id}".encode()).hexdigest()[:16]
 
 
 def event_name(node: Node, reason: str) -> str:
@@ -40,9 +39,9 @@ def summary(status: Status) -> str:
     if status.remaining:
         shown = most_telling(status.remaining, _PODS_IN_MESSAGE)
         pods = ", ".join(f"{verdict.pod.path} ({verdict.reason})" for verdict in shown)
-        if hidden := len(status.remaining) - len(shown):
+        if hidden := status.remaining_count - len(shown):
             pods += f" and {hidden} more"
-        parts.append(f"{counted(len(status.remaining), 'pod')}: {pods}")
+        parts.append(f"{counted(status.remaining_count, 'pod')}: {pods}")
         parts += dict.fromkeys(v.message for v in shown if v.reason is not Reason.TERMINATING)
     parts += [hold.message for hold in status.holds]
     return plain("; ".join(parts), _MAX_MESSAGE_BYTES)
@@ -53,8 +52,18 @@ def conclusion(status: Status) -> str:
     return f"{status.outcome}{LEFT}{left}" if left else status.outcome.value
 
 
+def log_removal(removal: Removal) -> None:
+    pod = removal.pod
+    details = {"pod": pod.path, "grace_seconds": removal.grace_seconds or pod.grace_seconds}
+    if removal.forced:
+        log.warning(f"Deleted {pod.path} past its budget", extra=details)
+    else:
+        log.info(f"Evicted {pod.path}", extra=details)
+
+
 class Narrator:
-    def __init__(self, cluster: Cluster, began_at: float) -> None:
+    def __init__(self, cluster: Cluster, began_at: float, *, has_started: bool = False) -> None:
+        self._has_started = has_started
         self._cluster = cluster
         self._began_at = began_at
         self._said: dict[str, str] = {}
@@ -62,18 +71,13 @@ class Narrator:
         self._posted_at = -math.inf
 
     def started(self, node: Node, notice: Notice, now: float) -> None:
+        if self._has_started:
+            return
+        self._has_started = True
         until = f", until {timestamp(notice.deadline)}" if notice.deadline < NEVER else ""
         message = f"Draining for a {notice.source} notice{until}"
         log.info(message)
         self._post(node, STARTED, message, now)
-
-    def removed(self, removal: Removal) -> None:
-        pod = removal.pod
-        details = {"pod": pod.path, "grace_seconds": removal.grace_seconds or pod.grace_seconds}
-        if removal.forced:
-            log.warning(f"Deleted {pod.path} past its budget", extra=details)
-        else:
-            log.info(f"Evicted {pod.path}", extra=details)
 
     def log_verdicts(self, verdicts: list[Verdict]) -> None:
         for verdict in verdicts:

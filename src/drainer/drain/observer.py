@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from drainer.clock import Clock
 from drainer.drain.budgets import Budgets
-from drainer.drain.ports import Feed
-from drainer.drain.values import Pod
-from drainer.drain.verdicts import Action, Reason, Status
+from drainer.drain.node_keeper import NodeKeeper
+from drainer.drain.ports import Cluster
 from drainer.errors import Unavailable
+from drainer.model.objects import Pod
+from drainer.model.verdicts import Action, Reason, Status
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +19,9 @@ _BUDGETS_RETRY_SECONDS = 30
 
 
 class Observer:
-    def __init__(self, feed: Feed, clock: Clock) -> None:
-        self.feed = feed
-        self._clock = clock
+    def __init__(self, cluster: Cluster, keeper: NodeKeeper, clock: Clock) -> None:
+        self.feed = cluster.follow(keeper.node)
+        self._keeper, self._clock = keeper, clock
         self._news_at = self._refreshed_at = clock.now()
         self._doubts_pods = self._doubts_budgets = False
         self._budgets_retry_at = 0.0
@@ -34,11 +35,15 @@ class Observer:
     def note_news(self) -> None:
         self._news_at = self._clock.now()
 
-    def pods(self, last: Status) -> Sequence[Pod]:
+    def look(self, last: Status) -> None:
+        """Raises NodeGone."""
         if self._doubts_pods or self._clock.now() >= self._refresh_at(last):
             self.feed.refresh(budgets=self._doubts_budgets)
             self._refreshed_at = self._clock.now()
             self._doubts_pods = self._doubts_budgets = False
+        self._keeper.see(self.feed.node())
+
+    def pods(self) -> Sequence[Pod]:
         pods = self.feed.pods()
         if len(pods) != self._pod_count:
             self._pod_count = len(pods)
@@ -54,6 +59,9 @@ class Observer:
                 log.warning(f"Going on without seeing budgets: {error}")
                 self._budgets_retry_at = self._clock.now() + _BUDGETS_RETRY_SECONDS
         return Budgets()
+
+    def close(self) -> None:
+        self.feed.close()
 
     def _refresh_at(self, last: Status) -> float:
         """The safety net: soon while something should be going, then ever later."""

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from drainer.drain.budgets import slots
-from drainer.drain.policy import Situation, grace_for, last_moment
-from drainer.drain.ports import Answer, Removal
-from drainer.drain.values import Budget
-from drainer.drain.verdicts import Action, Reason, Refusal, Verdict
+from drainer.drain.rules import Situation, grace_for, last_moment
+from drainer.model.objects import Budget
+from drainer.model.verdicts import Action, Answer, Reason, Refusal, Removal, Verdict
 
 _MAX_OUTSTANDING = 128
 _MAX_RETRY_SECONDS = 30

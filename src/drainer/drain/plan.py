@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from drainer.drain import surge
 from drainer.drain.budgets import Budgets
-from drainer.drain.policy import Policy, Situation, is_dead, judge
 from drainer.drain.ports import Cluster
-from drainer.drain.values import Node
-from drainer.drain.verdicts import Reason, Verdict
+from drainer.drain.rules import Situation, is_dead, judge
+from drainer.model.objects import Node
+from drainer.model.policy import Policy
+from drainer.model.verdicts import Reason, Verdict
 
 # Waiting does not clear these: someone has to change a budget or mend a pod.
 _LASTING = (Reason.BUDGET_IMPOSSIBLE, Reason.BUDGET_OVERLAP, Reason.BUDGET_UNREADY)

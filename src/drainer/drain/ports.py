@@ -1,25 +1,11 @@
 """What a drain needs from the outside. Any call that reaches the network may raise Unavailable."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from drainer.drain.values import Attachment, Budget, Claim, Deployment, Event, Node, Pod
-from drainer.drain.verdicts import Hold, Refusal
-
-
-@dataclass(frozen=True)
-class Removal:
-    pod: Pod
-    grace_seconds: int | None = None  # None leaves the pod's own
-    forced: bool = False  # a deletion, which no budget stops
-
-
-@dataclass(frozen=True)
-class Answer:
-    removal: Removal
-    refusal: Refusal | None = None
-    already_gone: bool = False
+from drainer.model.objects import Attachment, Budget, Claim, Deployment, Event, Node, Pod
+from drainer.model.verdicts import Answer, Hold, Removal
 
 
 class Feed(Protocol):
@@ -70,16 +56,10 @@ class Cluster(Protocol):
     def follow(self, node: Node) -> Feed: ...
 
 
-class Machine:
-    """What lies under the node. This one, for manual drains, knows nothing."""
+@dataclass(frozen=True)
+class Surroundings:
+    """What only the cloud under the node knows. A manual drain has the defaults."""
 
-    def prepare(self) -> int:
-        """Called between the cordon and the first eviction. Returns how many others drain too."""
-        return 0
-
-    def is_down(self) -> bool:
-        return False
-
-    def holds(self) -> list[Hold]:
-        """What else must finish once the pods have gone."""
-        return []
+    rivals: Callable[[], int] = lambda: 0  # cordons the others that go too, and counts them
+    is_down: Callable[[], bool] = lambda: False
+    traffic: Callable[[bool], list[Hold]] = lambda _is_excluded: []

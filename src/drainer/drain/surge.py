@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from drainer.drain.ports import Cluster
-from drainer.drain.values import Claim, Deployment, Pod
-from drainer.drain.verdicts import Reason, Verdict
 from drainer.errors import Unavailable
+from drainer.model.objects import Claim, Deployment, Pod
+from drainer.model.verdicts import Reason, Verdict
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from drainer.drain.ports import Cluster, Feed
-from drainer.drain.values import Attachment, Pod
-from drainer.drain.verdicts import Hold, Reason
 from drainer.errors import Unavailable
+from drainer.model.objects import Attachment, Pod
+from drainer.model.verdicts import Hold, Reason
 
 WAIT_SECONDS = 120
 _RETRY_SECONDS = 5

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
-from drainer.drain.values import Budget, Claim, Deployment, Event, Node, Owner, Pod
 from drainer.errors import Conflict, Unavailable
 from drainer.kube import listings, objects
 from drainer.kube.feed import WatchFeed
 from drainer.kube.permissions import Permission
 from drainer.kube.transport import CALL_SECONDS, ApiError, Json, Request, Transport
+from drainer.model.objects import Budget, Claim, Deployment, Event, Node, Owner, Pod
 from drainer.text import timestamp
 
 _EVENT_SECONDS = 2  # an Event is not worth holding up a drain

@@ -3,12 +3,12 @@
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from drainer.drain.ports import Answer, Removal
-from drainer.drain.values import Attachment, Budget, Node, Pod
 from drainer.kube import listings, objects
 from drainer.kube.mirror import Mirror
 from drainer.kube.removals import remove
 from drainer.kube.transport import Transport
+from drainer.model.objects import Attachment, Budget, Node, Pod
+from drainer.model.verdicts import Answer, Removal
 
 _WORKERS = 16
 

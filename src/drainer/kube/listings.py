@@ -1,9 +1,9 @@
 """The collections that are listed and watched."""
 
-from drainer.drain.values import Attachment, Node, Pod
 from drainer.kube import objects
 from drainer.kube.mirror import Listing
 from drainer.kube.transport import MANAGER, Json
+from drainer.model.objects import Attachment, Node, Pod
 
 NODES = "/api/v1/nodes"
 EVENTS = "/api/v1/namespaces/default/events"  # where kubectl looks for a node's

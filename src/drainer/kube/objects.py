@@ -4,11 +4,9 @@ import logging
 from dataclasses import replace
 from datetime import datetime
 
-from pydantic import TypeAdapter, ValidationError
-
-from drainer.drain.marks import Marks
-from drainer.drain.selector import Operator, Requirement, Selector
-from drainer.drain.values import (
+from drainer.kube.transport import MANAGER, Json
+from drainer.model.marks import Marks
+from drainer.model.objects import (
     ANNOTATION,
     Attachment,
     Budget,
@@ -19,24 +17,29 @@ from drainer.drain.values import (
     Owner,
     Pod,
 )
-from drainer.kube.transport import MANAGER, Json
+from drainer.model.selector import Operator, Requirement, Selector
+from drainer.stored.fields import Damaged
+from drainer.stored.marks import read_marks, write_marks
 from drainer.text import timestamp
 
 log = logging.getLogger(__name__)
 
-MARKS = "node-drainer/marks"
 MARKED = "node-drainer/marked"  # a label, since annotations cannot be selected
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 RESTARTED_FOR = "node-drainer/restarted-for"
 OUTCOME = "node-drainer/outcome"
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
-_MARKS_FORMAT = TypeAdapter(Marks)
 
 
 def read_node(raw: Json) -> Node:
     meta, spec, status = raw["metadata"], raw.get("spec", {}), raw.get("status", {})
     ready = _condition(status, "Ready")
     silent = ready.get("status") == "Unknown"
+    try:
+        marks, sealed = _read_marks(meta), False
+    except Damaged as error:
+        log.warning(f"Leaving the marks on node {meta['name']} as they are: {error}")
+        marks, sealed = Marks(), True
     return Node(
         name=meta["name"],
         uid=meta["uid"],
@@ -50,18 +53,13 @@ def read_node(raw: Json) -> Node:
         cordoned=spec.get("unschedulable", False),
         excluded=EXCLUDED in meta.get("labels", {}),
         silent_since=_time(ready.get("lastTransitionTime")) if silent else None,
-        marks=_read_marks(meta),
+        marks=marks,
+        sealed=sealed,
     )
 
 
-def _read_marks(meta: Json) -> Marks | None:
-    if (text := meta.get("annotations", {}).get(MARKS)) is None:
-        return None
-    try:
-        marks = _MARKS_FORMAT.validate_json(text)
-    except ValidationError:
-        log.warning(f"Ignoring the annotation {MARKS} on node {meta['name']}: it cannot be read")
-        return None
+def _read_marks(meta: Json) -> Marks:
+    marks = read_marks(meta.get("annotations", {}))
     # If someone undid our change and then made it anew, it is theirs now.
     theirs = [
         e.get("fieldsV1", {}) for e in meta.get("managedFields", ()) if e.get("manager") != MANAGER
@@ -78,11 +76,11 @@ def _read_marks(meta: Json) -> Marks | None:
 
 
 def node_patch(old: Node, new: Node) -> Json:
-    labels = {MARKED: "true" if new.marks else None}
+    labels = {MARKED: "true" if old.sealed or new.marks != Marks() else None}
     if new.excluded != old.excluded:
         labels[EXCLUDED] = "true" if new.excluded else None
-    marks = _MARKS_FORMAT.dump_json(new.marks).decode() if new.marks else None
-    meta = {"resourceVersion": old.version, "labels": labels, "annotations": {MARKS: marks}}
+    annotations = {} if old.sealed else write_marks(new.marks)
+    meta = {"resourceVersion": old.version, "labels": labels, "annotations": annotations}
     return {"metadata": meta, "spec": {"unschedulable": new.cordoned or None}}
 
 

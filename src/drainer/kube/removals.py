@@ -1,9 +1,8 @@
 """Evicting or deleting one pod, and what each refusal means."""
 
-from drainer.drain.ports import Answer, Removal
-from drainer.drain.verdicts import Reason, Refusal
 from drainer.errors import Unavailable
 from drainer.kube.transport import ApiError, Json, Request, Transport
+from drainer.model.verdicts import Answer, Reason, Refusal, Removal
 from drainer.text import plain
 
 

@@ -54,6 +54,7 @@ class ApiError(Unavailable):
         self.causes = {c.get("reason"): c.get("message", "") for c in details.get("causes") or ()}
         self.from_webhook = "admission webhook" in self.message
         self.denied = status == 401 or (status == 403 and bool(_RBAC_DENIAL.search(self.message)))
+        self.is_refusal = status in (400, 403, 422) or self.from_webhook
         super().__init__(
             f"Kubernetes answered {status}: {self.message}",
             fix=_FIXES[status] if self.denied else "",

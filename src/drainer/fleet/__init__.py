@@ -1,0 +1,1 @@
+"""Instances and groups: which are ours, and which node is which instance."""

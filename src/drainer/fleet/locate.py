@@ -1,0 +1,90 @@
+"""From an instance to its node. `providerID` has the last word; names and IPs are only hints."""
+
+import logging
+from collections.abc import Iterator
+from ipaddress import ip_address
+
+from drainer.aws.instances import Instance
+from drainer.drain.ports import Cluster
+from drainer.errors import Unavailable
+from drainer.model.objects import Node
+
+log = logging.getLogger(__name__)
+
+
+def likely_names(instance: Instance) -> list[str]:
+    host, _, domain = instance.dns_name.partition(".")
+    names = [instance.dns_name, f"{instance.id}.{domain}" if domain else "", instance.id, host]
+    for address in instance.addresses[:1]:
+        if ":" not in address:
+            names += [f"ip-{address.replace('.', '-')}", address]
+    return [name for name in dict.fromkeys(names) if name]
+
+
+class Finder:
+    """All its lookups share one scan of the node list, taken only as far as they need."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._scan: Iterator[Node] | None = None
+        self._by_instance: dict[str, Node] = {}
+        self._unclaimed: list[Node] = []
+
+    def find(self, instance: Instance) -> Node | None:
+        """An instance that registered again under a new name leaves a silent Node behind."""
+        named = self.by_name(instance)
+        return named if _is_live(named) else self.by_scan(instance) or named
+
+    def by_name(self, instance: Instance) -> Node | None:
+        if _is_live(scanned := self._by_instance.get(instance.id)):
+            return scanned
+        silent = None
+        for name in likely_names(instance):
+            node = self._cluster.node(name)
+            if node and node.instance_id == instance.id:
+                if _is_live(node):
+                    return node
+                silent = node
+        return silent
+
+    def by_scan(self, instance: Instance) -> Node | None:
+        self._scan_for(instance.id)
+        if node := self._by_instance.get(instance.id):
+            return node
+        addresses = {canonical(address) for address in instance.addresses}
+        matches = [
+            node for node in self._unclaimed if addresses & set(map(canonical, node.addresses))
+        ]
+        if len(matches) > 1:
+            names = ", ".join(sorted(node.name for node in matches))
+            log.warning(
+                f"Leaving {names} alone: they have no providerID and share {instance.id}'s IP"
+            )
+        return matches[0] if len(matches) == 1 else None
+
+    def _scan_for(self, instance_id: str) -> None:
+        if self._scan is None:
+            self._scan, self._unclaimed = self._cluster.nodes(), []
+        try:
+            while not _is_live(self._by_instance.get(instance_id)) and (
+                node := next(self._scan, None)
+            ):
+                if not node.provider_id:
+                    self._unclaimed.append(node)
+                elif not _is_live(self._by_instance.get(node.instance_id)):
+                    self._by_instance[node.instance_id] = node
+        except Unavailable:
+            self._scan = None  # a scan that broke off must not pass for a whole one
+            raise
+
+
+def _is_live(node: Node | None) -> bool:
+    return node is not None and node.silent_since is None
+
+
+def canonical(address: str) -> str:
+    """An IPv6 address has many spellings."""
+    try:
+        return str(ip_address(address))
+    except ValueError:
+        return address

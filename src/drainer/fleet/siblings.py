@@ -1,0 +1,95 @@
+"""Cordoning the other instances of a wave, so that pods do not land on the next node to go."""
+
+import logging
+from contextlib import suppress
+
+from drainer.aws import scaling
+from drainer.aws.account import AwsError
+from drainer.aws.instances import Instance, describe_instances
+from drainer.clock import backoff_seconds
+from drainer.drain.node_keeper import NodeGone, NodeKeeper
+from drainer.errors import Unavailable
+from drainer.fleet.locate import Finder
+from drainer.fleet.services import Services
+from drainer.model.checkpoint import LifecycleAction
+
+log = logging.getLogger(__name__)
+
+_RELEASED = "Terminating:Proceed"
+_LEAVING = ("Terminating", "Terminating:Wait", "ReplacingRootVolume:Wait", _RELEASED)
+_BATCH = 5
+_PATIENCE_SECONDS = 3  # evictions wait for this, and a wave is just when AWS throttles
+
+
+class Siblings:
+    def __init__(self, services: Services, instance_id: str, count: int | None) -> None:
+        self.count = count  # None until they are all cordoned
+        self._services, self._id = services, instance_id
+        self._has_tried = False
+
+    def cordon(self, finder: Finder, group: str | None) -> int:
+        """Tries once in an invocation. Returns how many there are."""
+        if self.count is None and group and not self._has_tried:
+            self._has_tried = True
+            self.count = _cordon_patiently(self._services, finder, group, self._id)
+        return self.count or 0
+
+
+def _cordon_patiently(
+    services: Services, finder: Finder, group: str, instance_id: str
+) -> int | None:
+    """Returns how many there are, or None if they could not all be cordoned."""
+    clock, failures = services.clock, 0
+    give_up_at = min(clock.now() + _PATIENCE_SECONDS, services.timetable.work_until)
+    while True:
+        try:
+            return _cordon_all(services, finder, group, instance_id)
+        except Unavailable as error:
+            failures += 1
+            pause = backoff_seconds(failures, error)
+            # boto3's own retries of a throttled call can use up all the patience.
+            is_first_refusal = failures == 1 and isinstance(error, AwsError)
+            if error.fix or not (is_first_refusal or clock.now() + pause < give_up_at):
+                log.warning(f"Going on without cordoning every sibling: {error}")
+                return None
+            clock.sleep(pause)
+
+
+def _leaving(services: Services, group: scaling.Group, instance_id: str) -> dict[str, str]:
+    """The siblings' lifecycle states."""
+    states = {each: state for each, state in group.states.items() if state in _LEAVING}
+    warm = scaling.warm_pool_states(services.account, group.name) if group.has_warm_pool else {}
+    for each, state in warm.items():
+        # A fresh warm instance waits in this state too, but not on our hook.
+        action = LifecycleAction(group.name, services.settings.hook_name, each)
+        if state == "Warmed:Pending:Wait" and scaling.heartbeat(services.account, action):
+            states[each] = state
+    states.pop(instance_id, None)
+    return states
+
+
+def _cordon_all(services: Services, finder: Finder, group: str, instance_id: str) -> int:
+    described = scaling.describe_groups(services.account, [group])
+    states = _leaving(services, described[0], instance_id) if described else {}
+    # In a large wave every drain is doing this: each starts elsewhere and skips what is done.
+    pending = services.random.sample(list(states), len(states))
+    while pending:
+        if len(states) > _BATCH:
+            marked = services.cluster.nodes(marked=True)
+            done = {node.marks.instance_id for node in marked if node.cordoned}
+            pending = [sibling for sibling in pending if sibling not in done]
+        batch, pending = pending[:_BATCH], pending[_BATCH:]
+        for instance in describe_instances(services.account, batch).values():
+            _cordon(services, finder, instance, states[instance.id])
+    return len(states)
+
+
+def _cordon(services: Services, finder: Finder, instance: Instance, state: str) -> None:
+    # One that is nearly gone has often lost its Node, and only a whole scan would show that.
+    node = (
+        finder.by_name(instance) if instance.down or state == _RELEASED else finder.find(instance)
+    )
+    if node and not node.cordoned:
+        with suppress(NodeGone):
+            NodeKeeper(services.cluster, node).cordon_as_sibling(instance.id)
+            log.info(f"Cordoned {node.name}, whose instance {instance.id} is terminating too")

@@ -1,0 +1,1 @@
+"""One invocation: an event in, the hook, the hand-off, and a reply and verdict out."""

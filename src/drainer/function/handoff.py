@@ -1,0 +1,73 @@
+"""How long an invocation works on a drain, and who carries it on afterwards."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+
+from drainer.aws.executions import ensure_running, running_names
+from drainer.errors import DrainerError, Unavailable
+from drainer.fleet.services import Services
+from drainer.function.patience import Patience
+from drainer.function.reply import Reply, reply_from
+from drainer.function.reporting import Reporter
+from drainer.function.termination import Termination
+from drainer.model.checkpoint import Checkpoint
+from drainer.model.notice import SWEPT, Source
+
+log = logging.getLogger(__name__)
+
+_HANDOFF_RETRY_SECONDS = 5
+_OVERRUN_SECONDS = 30
+
+
+def begin(checkpoint: Checkpoint, services: Services, reporter: Reporter) -> Reply:
+    settings, clock, work_until = services.settings, services.clock, services.timetable.work_until
+    until = min(clock.now() + settings.handoff_after_seconds, work_until)
+    checkpoint = replace(checkpoint, notice=replace(checkpoint.notice, attended_until=until))
+    arn = settings.state_machine_arn
+    while True:
+        patience = Patience(clock, until, hands_off=bool(arn))
+        checkpoint = Termination(checkpoint, services, reporter, patience).run()
+        answer = reply_from(checkpoint)
+        if answer["done"] or not arn:
+            return answer
+        try:
+            name = _swept_execution(checkpoint, services, arn) or ensure_running(
+                services.account, arn, checkpoint.execution_name, answer
+            )
+        except Unavailable as error:
+            if clock.now() >= work_until:
+                # Lambda retries a failed event, and the sweep stands behind that.
+                raise DrainerError(f"the drain was not handed off: {error}") from None
+            log.warning(f"The hand-off failed, so the drain goes on here: {error}")
+            until = min(clock.now() + _HANDOFF_RETRY_SECONDS, work_until)
+        else:
+            log.info(f"Handed off to execution {name}")
+            return answer
+
+
+def _swept_execution(checkpoint: Checkpoint, services: Services, arn: str) -> str | None:
+    """A sweep that came just before the event has started one already, under another name."""
+    prefix = f"{checkpoint.instance_id}-{Source.HOOK}-{SWEPT}"
+    with suppress(Unavailable):  # a second execution does less harm than none
+        running = running_names(services.account, arn) if checkpoint.action else []
+        return next((name for name in running if name.startswith(prefix)), None)
+    return None
+
+
+def resume(checkpoint: Checkpoint, services: Services, reporter: Reporter) -> Reply:
+    """Turns lengthen with the drain's age, so that 48 hours fit in one execution's history."""
+    now = services.clock.now()
+    age_seconds = now - (checkpoint.progress.began_at or checkpoint.notice.since)
+    turn_seconds = max(services.settings.handoff_after_seconds, age_seconds / 2, 1)
+    until = min(now + turn_seconds, services.timetable.work_until)
+    patience = Patience(services.clock, until, hands_off=False)
+    checkpoint = Termination(checkpoint, services, reporter, patience).run()
+    answer = reply_from(checkpoint)
+    is_overrun = now > checkpoint.last_deadline_at + _OVERRUN_SECONDS
+    if not answer["done"] and is_overrun and services.settings.state_machine_arn:
+        # Failing is what makes the state machine complete the hook by itself.
+        raise DrainerError(
+            f"the drain is past its deadline and cannot end: {answer['waiting_for']}"
+        )
+    return answer

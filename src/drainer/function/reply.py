@@ -1,0 +1,58 @@
+"""The function's reply. It stays small however many pods there are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from drainer.model.checkpoint import Checkpoint, Tally
+from drainer.model.verdicts import Hold, Outcome, Status, Verdict, most_telling
+from drainer.stored.state import write_state
+from drainer.text import plain
+
+Reply = dict[str, Any]
+
+MAX_LISTED = 20
+
+
+def reply(outcome: Outcome, **more: object) -> Reply:
+    """To an event that is not about one drain."""
+    return {**_fields(Status(outcome), Tally()), "node": None, "state": None, **more}
+
+
+def reply_from(checkpoint: Checkpoint) -> Reply:
+    return {
+        **_fields(checkpoint.status, checkpoint.progress.tally),
+        "node": checkpoint.node and checkpoint.node.name,
+        "state": write_state(checkpoint),
+    }
+
+
+def _fields(status: Status, tally: Tally) -> Reply:
+    return {
+        "done": status.outcome is not Outcome.DRAINING,
+        "outcome": status.outcome.value,
+        # Watching costs little, and a drain that sleeps cannot see a budget open.
+        "wait_seconds": 0,
+        "remaining": listed(status.remaining),
+        "remaining_count": status.remaining_count,
+        "waiting_for": listed_holds(status.holds),
+        "evicted": tally.evicted,
+        "forced": tally.forced,
+    }
+
+
+def listed(verdicts: Sequence[Verdict]) -> list[dict[str, str]]:
+    return [
+        {
+            "namespace": verdict.pod.namespace,
+            "name": verdict.pod.name,
+            "reason": verdict.reason.value,
+            "message": plain(verdict.message, 600),
+        }
+        for verdict in most_telling(verdicts, MAX_LISTED)
+    ]
+
+
+def listed_holds(holds: Sequence[Hold]) -> list[dict[str, str]]:
+    return [
+        {"reason": h.reason.value, "message": plain(h.message, 600)} for h in holds[:MAX_LISTED]
+    ]

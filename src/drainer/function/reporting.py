@@ -1,0 +1,87 @@
+"""What operators see of the function: the log's keys, metrics, and each drain's verdict."""
+
+import logging
+
+from aws_lambda_powertools import Logger
+from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
+
+from drainer.drain.narration import conclusion
+from drainer.fleet.services import Services
+from drainer.function.reply import reply_from
+from drainer.function.topic import publish_verdict
+from drainer.model.checkpoint import Checkpoint, Tally
+from drainer.model.verdicts import Outcome
+
+log = logging.getLogger(__name__)
+
+NAMESPACE = "NodeDrainer"
+OUTCOME_METRICS = {
+    Outcome.DRAINED: "Drained",
+    Outcome.NO_NODE: "NoNode",
+    Outcome.STUCK: "Stuck",
+    Outcome.TIMED_OUT: "TimedOut",
+    Outcome.ENDED: "Ended",
+}
+_VERDICT_FIELDS = (
+    "node",
+    "outcome",
+    "evicted",
+    "forced",
+    "remaining",
+    "remaining_count",
+    "waiting_for",
+)
+
+
+class Reporter:
+    def __init__(self, function_name: str, request_id: str | None) -> None:
+        # Named for the package, so that every module's plain logger writes through it.
+        self._logger = Logger(service="drainer")
+        self._logger.clear_state()
+        self._logger.append_keys(function_request_id=request_id)
+        self._metrics = EphemeralMetrics(namespace=NAMESPACE, service=function_name)
+
+    def set_drain(self, checkpoint: Checkpoint) -> None:
+        source = checkpoint.notice.source
+        self._logger.append_keys(instance_id=checkpoint.instance_id, source=source)
+        if checkpoint.node:
+            self.set_node(checkpoint.node.name)
+
+    def set_node(self, name: str) -> None:
+        self._logger.append_keys(node=name)
+
+    def count(self, metric: str, value: int) -> None:
+        self._metrics.add_metric(metric, MetricUnit.Count, value)
+
+    def count_pods(self, before: Tally, after: Tally) -> None:
+        self.count("PodsEvicted", after.evicted - before.evicted)
+        self.count("PodsForced", after.forced - before.forced)
+
+    def verdict(self, checkpoint: Checkpoint, services: Services) -> None:
+        status, answer = checkpoint.status, reply_from(checkpoint)
+        seconds = round(services.clock.now() - checkpoint.notice.since, 1)
+        verdict = {
+            "id": _verdict_id(checkpoint),
+            "instance_id": checkpoint.instance_id,
+            "group": checkpoint.group,
+            "source": checkpoint.notice.source.value,
+            "duration_seconds": seconds,
+            **{field: answer[field] for field in _VERDICT_FIELDS},
+        }
+        troubled = status.outcome in (Outcome.STUCK, Outcome.TIMED_OUT) or answer["forced"]
+        message = f"Verdict: {conclusion(status)}"
+        log.log(logging.WARNING if troubled else logging.INFO, message, extra={"verdict": verdict})
+        self.count(OUTCOME_METRICS[status.outcome], 1)
+        self._metrics.add_metric("DrainSeconds", MetricUnit.Seconds, seconds)
+        self.flush()  # the invocation may not live to its end
+        publish_verdict(services, verdict)
+
+    def flush(self) -> None:
+        if self._metrics.metric_set:
+            self._metrics.flush_metrics()
+
+
+def _verdict_id(checkpoint: Checkpoint) -> str:
+    """The same for every telling. With no Node to agree on, all notices share the instance's."""
+    alone = "no-node" if checkpoint.status.outcome is Outcome.NO_NODE else checkpoint.notice.key
+    return f"{checkpoint.instance_id}-{checkpoint.drain_id or alone}"

@@ -1,0 +1,212 @@
+"""One instance's way through one invocation: locate, drain, tell, complete."""
+
+import logging
+import math
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from drainer.drain.ending import Ending
+from drainer.drain.loop import Drain, Task
+from drainer.drain.node_keeper import NodeGone, NodeKeeper
+from drainer.drain.ports import Surroundings
+from drainer.errors import Unavailable
+from drainer.fleet.groups import membership
+from drainer.fleet.instance import InstanceView
+from drainer.fleet.services import Services
+from drainer.fleet.siblings import Siblings
+from drainer.fleet.traffic import Traffic
+from drainer.function.lifecycle import Lifecycle
+from drainer.function.patience import Interrupted, Patience
+from drainer.function.reporting import Reporter
+from drainer.model.checkpoint import Checkpoint
+from drainer.model.deadline import deadline_for
+from drainer.model.marks import Marks
+from drainer.model.objects import Node
+from drainer.model.verdicts import Hold, Outcome, Reason, Status
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_SECOND_LOOK_SECONDS = 2
+
+
+class Termination:
+    def __init__(
+        self, start: Checkpoint, services: Services, reporter: Reporter, patience: Patience
+    ) -> None:
+        self._start, self._services, self._reporter = start, services, reporter
+        self._patience = patience
+        self._lifecycle = Lifecycle(start, services)
+        self._instance = InstanceView(services, start.instance_id, start.node)
+        self._siblings = Siblings(services, start.instance_id, start.rivals)
+        self._traffic = Traffic(services, start.instance_id, start.target_groups)
+        self._notice, self._group, self._told = start.notice, start.group, start.told
+        self._progress, self._status = start.progress, start.status
+
+    def checkpoint(self) -> Checkpoint:
+        """The one place where it is put together."""
+        start, node = self._start, self._instance.node
+        if node:
+            deadline_at = deadline_for(self._notice, node.marks).at
+        else:
+            deadline_at = min(start.last_deadline_at, deadline_for(self._notice, Marks()).at)
+        is_joined = node and node.marks.recorded(self._notice)
+        return replace(
+            start,
+            notice=self._notice,
+            group=self._group,
+            heartbeat_seconds=self._lifecycle.heartbeat_seconds,
+            node=self._instance.ref,
+            rivals=self._siblings.count,
+            target_groups=self._traffic.arns,
+            progress=self._progress,
+            told=self._told,
+            deadline_at=deadline_at,
+            drain_id=node.marks.drain_id if node and is_joined else start.drain_id,
+            status=self._status,
+        )
+
+    def run(self) -> Checkpoint:
+        with ExitStack() as stack:
+            try:
+                self._status = self._work(stack)
+            except Interrupted as interruption:
+                late = self._services.clock.now() >= self._deadline_at()
+                outcome = Outcome.TIMED_OUT if late else Outcome.DRAINING
+                self._status = self._held_up(outcome, interruption)
+            finally:
+                self._reporter.count_pods(self._start.progress.tally, self._progress.tally)
+            if self._lifecycle.is_over:
+                self._status = replace(self._status, outcome=Outcome.ENDED)
+            if self._status.outcome.is_verdict:
+                self._finish()
+        return self.checkpoint()
+
+    def _work(self, stack: ExitStack) -> Status:
+        if not self._outlast(self._is_ours):
+            return Status(Outcome.IGNORED)
+        stack.enter_context(self._lifecycle.kept_alive())
+        self._notice = self._lifecycle.with_limits(self._notice)
+        self._outlast(self._lifecycle.confirm)
+        while not self._lifecycle.is_over:
+            began_at = self._progress.began_at or self._services.clock.now()
+            self._progress = replace(self._progress, began_at=began_at)
+            node = self._outlast(self._locate) or self._look_again()
+            if node is None:
+                return Status(Outcome.NO_NODE)
+            try:
+                status = self._drain(node) if self._notice.evicts else self._cordon_only(node)
+            except NodeGone:
+                log.warning(f"Node {node.name} was deleted or replaced; looking again")
+                continue
+            # A kubelet that fell silent on the way may have registered under another name.
+            is_empty = status.outcome in (Outcome.DRAINED, Outcome.STUCK)
+            if not (is_empty and self._instance.has_fallen_silent):
+                return status
+            if (found := self._outlast(self._locate)) is None or found.uid == node.uid:
+                return status
+        return self._status
+
+    def _is_ours(self) -> bool:
+        if self._group is None:
+            found = membership(self._services, self._start.instance_id, self._start.named_group)
+            if not found.is_ours:
+                log.info("Ignored: the instance is not in one of our groups")
+                return False
+            self._group = found.group
+        return True
+
+    def _locate(self) -> Node | None:
+        before = self._instance.ref
+        try:
+            node = self._instance.locate()
+        finally:
+            if self._instance.ref != before:
+                self._progress = replace(self._progress, cordoned_at=None)
+        if node:
+            self._reporter.set_node(node.name)
+        return node
+
+    def _look_again(self) -> Node | None:
+        """A node may be registering just now."""
+        clock = self._services.clock
+        if clock.now() + _SECOND_LOOK_SECONDS > self._services.timetable.kubernetes_until:
+            raise Interrupted("no node was found, and there is no time to look again")
+        clock.sleep(_SECOND_LOOK_SECONDS)
+        return self._outlast(self._locate)
+
+    def _cordon_only(self, node: Node) -> Status:
+        keeper = NodeKeeper(self._services.cluster, node)
+        self._outlast(lambda: keeper.cordon(self._start.instance_id))
+        log.info(f"Cordoned the node on a {self._notice.source} notice")
+        return Status(Outcome.CORDONED)
+
+    def _drain(self, node: Node) -> Status:
+        start, services = self._start, self._services
+        surroundings = Surroundings(
+            rivals=lambda: self._siblings.cordon(self._instance.finder, self._group),
+            is_down=self._instance.is_down,
+        )
+        if start.action and services.settings.wait_for_target_groups:
+            surroundings = replace(surroundings, traffic=self._traffic.holds)
+        task = Task(node, start.instance_id, self._notice, services.settings.policy, surroundings)
+        task = replace(task, progress=self._progress, status=self._status)
+        drain = Drain(task, services.cluster, services.clock, services.random)
+        passes = drain.passes(self._patience.until, services.timetable.kubernetes_until)
+        try:
+            with closing(passes):
+                for _ in passes:
+                    if self._lifecycle.is_over or self._patience.has_run_out(drain.error):
+                        break
+        finally:
+            self._instance.see(drain.keeper.node)
+            self._notice, self._progress = drain.cordon.notice, drain.progress
+            self._status = drain.status
+        return drain.status
+
+    def _finish(self) -> None:
+        """The verdict comes first: until the hook is completed, a retry or a sweep repeats it."""
+        if self._progress.began_at is None and self._lifecycle.is_over:
+            return  # an echo of a drain that is over
+        status, ending = self._status, self._ending()
+        was_recorded = self._progress.cordoned_at is not None
+        tells = ending.claim(status, was_recorded=was_recorded) if ending else True
+        if tells and not self._told:
+            self._reporter.verdict(self.checkpoint(), self._services)
+        self._told = True
+        result = self._start.timeout_result if status.outcome is Outcome.TIMED_OUT else "CONTINUE"
+        self._patience.has_run_out(None)
+        try:
+            if self._lifecycle.is_over or not self._outlast(
+                lambda: self._lifecycle.complete(result), past_deadline=True
+            ):
+                self._status = replace(status, outcome=Outcome.ENDED)
+        except Interrupted as interruption:
+            self._status = self._held_up(Outcome.DRAINING, interruption)
+        if ending:
+            ending.close(ends_notice=self._status.outcome is not Outcome.DRAINING)
+
+    def _ending(self) -> Ending | None:
+        services = self._services
+        with suppress(Unavailable):
+            if node := self._instance.node or self._instance.known_node():
+                name = f"{services.random.getrandbits(48):x}"
+                return Ending(services.cluster, node, self._notice, services.clock, name)
+        return None
+
+    def _held_up(self, outcome: Outcome, interruption: Interrupted) -> Status:
+        return replace(self._status, outcome=outcome, holds=[Hold(Reason.ERROR, str(interruption))])
+
+    def _deadline_at(self) -> float:
+        return self.checkpoint().last_deadline_at
+
+    def _outlast(self, step: Callable[[], T], *, past_deadline: bool = False) -> T:
+        def limit() -> float:
+            if self._lifecycle.is_over:
+                return 0
+            return math.inf if past_deadline else self._deadline_at()
+
+        return self._patience.outlast(step, limit)

@@ -1,0 +1,1 @@
+"""Frozen values and pure functions of them. No I/O, and no clock."""

@@ -1,0 +1,76 @@
+"""What one invocation leaves for the next. Each part has one owner, which returns it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from drainer.model.deadline import deadline_for
+from drainer.model.marks import Marks
+from drainer.model.notice import Notice
+from drainer.model.verdicts import Status
+
+
+@dataclass(frozen=True)
+class LifecycleAction:
+    group: str
+    hook: str
+    instance_id: str
+    token: str | None = None  # a sweep has none
+
+
+@dataclass(frozen=True)
+class NodeRef:
+    name: str
+    uid: str
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The evictor's."""
+
+    evicted: int = 0
+    forced: int = 0
+    newest_pod_at: float | None = None  # by the API server's clock, when the drain began
+    returns: Mapping[str, int] = field(default_factory=dict)  # by lineage, like the next
+    counted: Mapping[str, Sequence[str]] = field(default_factory=dict)  # pods at its last return
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The loop's."""
+
+    began_at: float | None = None
+    cordoned_at: float | None = None
+    emptied_at: float | None = None
+    tally: Tally = field(default_factory=Tally)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    instance_id: str
+    notice: Notice
+    action: LifecycleAction | None = None
+    timeout_result: str = "CONTINUE"
+    group: str | None = None  # once it is known to be ours
+    heartbeat_seconds: int | None = None
+    node: NodeRef | None = None
+    rivals: int | None = None  # siblings that drain too; None until they are cordoned
+    target_groups: tuple[str, ...] | None = None  # those that may still hold the instance
+    progress: Progress = field(default_factory=Progress)
+    told: bool = False  # the verdict has been given
+    # The next three are as last seen, for when the cluster cannot be.
+    deadline_at: float | None = None
+    drain_id: str = ""
+    status: Status = field(default_factory=Status)
+    unknown: Mapping[str, object] = field(default_factory=dict)  # stored by another release
+
+    @property
+    def execution_name(self) -> str:
+        return f"{self.instance_id}-{self.notice.key}"
+
+    @property
+    def named_group(self) -> str | None:
+        return self.group or (self.action.group if self.action else None)
+
+    @property
+    def last_deadline_at(self) -> float:
+        return self.deadline_at or deadline_for(self.notice, Marks()).at

@@ -1,0 +1,48 @@
+"""What drains keep on a Node, and how notices that overlap make one drain."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from drainer.model.notice import Notice, Source, recognised
+
+
+@dataclass(frozen=True)
+class Marks:
+    instance_id: str = ""
+    cordoned: bool = False  # the cordon is ours to remove
+    excluded: bool = False  # so is the load balancer label
+    left_service: bool = False  # seeing the instance in service means that it came back
+    drain_id: str = ""  # shared by notices that overlap: one set of Events, one verdict
+    notices: tuple[Notice, ...] = ()  # at most one for each source
+    outcome: str = ""
+    teller: str = ""  # who set the outcome, until it has told the verdict
+    unknown: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # by annotation
+
+    @property
+    def has_foreign_notices(self) -> bool:
+        """Of a source that only another release knows, so nobody here can say if they stand."""
+        return any("notices" in fields for fields in self.unknown.values())
+
+    def notice(self, source: Source) -> Notice | None:
+        return next((notice for notice in self.notices if notice.source is source), None)
+
+    def recorded(self, notice: Notice) -> Notice | None:
+        return next((each for each in self.notices if each.key == notice.key), None)
+
+    def recognised(self, notice: Notice) -> Notice:
+        return recognised(self.notice(notice.source), notice)
+
+    def with_notice(self, notice: Notice) -> "Marks":
+        others = [other for other in self.notices if other.source is not notice.source]
+        return replace(self, notices=tuple(sorted([*others, notice], key=lambda n: n.source)))
+
+    def joined_by(self, notice: Notice) -> "Marks":
+        marks = self
+        if not self.drain_id or (self.outcome and not self.recorded(notice)):
+            marks = replace(self, drain_id=notice.key, outcome="", teller="")
+        left_service = self.left_service or notice.traits.leaves_service
+        return replace(marks.with_notice(notice), left_service=left_service)
+
+    def with_ended(self, notice: Notice) -> "Marks":
+        known = self.recorded(notice)
+        return self.with_notice(replace(known, ended=True)) if known else self

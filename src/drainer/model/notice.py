@@ -1,0 +1,93 @@
+"""An announcement that a node should be emptied, and what each source of them means."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from hashlib import sha256
+
+NEVER = 253402300799.0  # the last second that a timestamp can name
+SWEPT = "swept"  # starts the id of a hook notice that no event announced
+LONGEST_INVOCATION_SECONDS = 900
+
+
+class Source(StrEnum):
+    HOOK = "hook"
+    SPOT = "spot"
+    REBALANCE = "rebalance"
+    MANUAL = "manual"
+
+
+@dataclass(frozen=True)
+class Traits:
+    by_hand: bool = False  # a person's: its own rules and cordon, and it reports to nobody
+    leaves_service: bool = False  # seeing the instance in service means that it came back
+    holds_instance: bool = False  # the instance waits for this drain, which has the last word
+    inevitable: bool = False  # the deadline comes whether or not the drain has finished
+    scheduled: bool = False  # the deadline lies in the future, and a later word moves it
+    exact_ids: bool = False  # another id is another notice, even while the first stands
+
+
+TRAITS = {
+    Source.HOOK: Traits(leaves_service=True, holds_instance=True, exact_ids=True),
+    Source.SPOT: Traits(leaves_service=True, inevitable=True),
+    Source.REBALANCE: Traits(),
+    Source.MANUAL: Traits(by_hand=True, exact_ids=True),
+}
+
+
+@dataclass(frozen=True)
+class Notice:
+    source: Source
+    id: str
+    since: float
+    deadline: float
+    final: bool = False  # the instance will really be gone at the deadline
+    attended_until: float = 0  # a first invocation, which has no execution yet, works until then
+    ended: bool = False
+    limit: float = NEVER  # the hook's global timeout, once it is known
+    evicts: bool = True  # otherwise it only cordons
+    unknown: Mapping[str, object] = field(default_factory=dict)  # stored by another release
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.source]
+
+    @property
+    def key(self) -> str:
+        return f"{self.source}-{self.id}"
+
+    def is_attended(self, now: float) -> bool:
+        return now < self.attended_until <= now + LONGEST_INVOCATION_SECONDS
+
+
+def notice_id(identity: object) -> str:
+    return sha256(str(identity).encode()).hexdigest()[:12]
+
+
+def recognised(known: Notice | None, notice: Notice) -> Notice:
+    """The notice, merged with the recorded one if both tell of the same thing."""
+    if known is None or not _is_repeat(known, notice):
+        return notice
+    if notice.traits.scheduled:
+        return replace(notice, unknown=known.unknown) if notice.since > known.since else known
+    return replace(
+        known,
+        since=min(known.since, notice.since),
+        deadline=min(known.deadline, notice.deadline),
+        final=known.final or notice.final,
+        attended_until=max(known.attended_until, notice.attended_until),
+        limit=min(known.limit, notice.limit),
+    )
+
+
+def _is_repeat(known: Notice, notice: Notice) -> bool:
+    if notice.traits.scheduled:
+        return known.id == notice.id
+    if known.id == notice.id:
+        return min(known.deadline, known.limit) > notice.since  # or else the record is damaged
+    if known.ended:
+        return False
+    if notice.traits.exact_ids and not notice.id.startswith(SWEPT):
+        # Unless a sweep found this one before its event came.
+        return known.id.startswith(SWEPT) and known.since >= notice.since
+    return min(known.deadline, known.limit) > notice.since

@@ -1,0 +1,1 @@
+"""What outlives a release, as it is written. Names in here never change."""

@@ -1,0 +1,114 @@
+"""A Node's marks, version 1, in two annotations.
+
+The first release drops fields that it does not know from `MARKS`, and erases all of it for a source
+that it does not know. Whatever has been added since is therefore kept in `EXTRAS`.
+"""
+
+import json
+import logging
+from collections.abc import Mapping
+
+from drainer.model.marks import Marks
+from drainer.model.notice import Notice
+from drainer.stored.fields import (
+    Damaged,
+    Fields,
+    Json,
+    anything,
+    by_name,
+    each,
+    flag,
+    if_set,
+    text,
+    whole,
+    with_unknown,
+)
+from drainer.stored.notice import SOURCES, read_notice, write_additions, write_notice
+
+log = logging.getLogger(__name__)
+
+MARKS, EXTRAS = "node-drainer/marks", "node-drainer/extras"
+VERSION = 1
+_FIRST_SOURCES = ("hook", "spot", "rebalance", "manual")
+
+
+def read_marks(annotations: Mapping[str, str]) -> Marks:
+    """Raises Damaged for marks that cannot be read, which must then be left as they are."""
+    if MARKS not in annotations and EXTRAS not in annotations:
+        return Marks()
+    base, extras = _opened(annotations, MARKS), _opened(annotations, EXTRAS)
+    additions = extras.maybe("additions", by_name(by_name(anything))) or {}
+    notices, foreign = _read_notices(base, additions)
+    more_notices, more_foreign = _read_notices(extras, additions)
+    drain_id = base.take("drain_id", text(), "")
+    drain = extras.part("drain")
+    if drain.take("id", text(), "") != drain_id:  # the first release has begun another since
+        drain = extras.part("drain")
+    return Marks(
+        instance_id=base.take("instance_id", text(), ""),
+        cordoned=base.take("cordoned", flag, False),
+        excluded=base.take("excluded", flag, False),
+        left_service=base.take("left_service", flag, False),
+        drain_id=drain_id,
+        notices=tuple(sorted([*notices, *more_notices], key=lambda notice: notice.source)),
+        outcome=base.take("outcome", text(), ""),
+        teller=drain.take("teller", text(), ""),
+        unknown=if_set(
+            **{
+                MARKS: base.unknown() | if_set(notices=foreign),
+                EXTRAS: extras.unknown() | if_set(notices=more_foreign),
+            }
+        ),
+    )
+
+
+def write_marks(marks: Marks) -> dict[str, str | None]:
+    """None removes an annotation."""
+    if marks == Marks():
+        return {MARKS: None, EXTRAS: None}
+    notices = [write_notice(notice) for notice in marks.notices]
+    base = {
+        "instance_id": marks.instance_id,
+        "cordoned": marks.cordoned,
+        "excluded": marks.excluded,
+        "left_service": marks.left_service,
+        "drain_id": marks.drain_id,
+        "notices": [raw for raw in notices if raw["source"] in _FIRST_SOURCES],
+        "outcome": marks.outcome,
+    }
+    extras = if_set(
+        notices=[raw for raw in notices if raw["source"] not in _FIRST_SOURCES],
+        additions=if_set(**{notice.key: write_additions(notice) for notice in marks.notices}),
+        drain=if_set(id=marks.drain_id, teller=marks.teller),
+    )
+    return {MARKS: _text(base, marks, MARKS), EXTRAS: _text(extras, marks, EXTRAS)}
+
+
+def _opened(annotations: Mapping[str, str], name: str) -> Fields:
+    try:
+        raw = json.loads(annotations[name]) if name in annotations else {}
+    except (ValueError, RecursionError):
+        raise Damaged(f"{name} is not JSON") from None
+    fields = Fields(raw, name)
+    fields.take("version", whole(VERSION, VERSION), VERSION)
+    return fields
+
+
+def _read_notices(fields: Fields, additions: Mapping[str, Json]) -> tuple[list[Notice], list[Json]]:
+    """Those of known sources, and the others as they are."""
+    notices, foreign = [], []
+    for raw in fields.maybe("notices", each(by_name(anything))) or ():
+        if str(raw.get("source")) not in SOURCES:
+            foreign.append(raw)
+            continue
+        try:
+            added = additions.get(f"{raw['source']}-{raw.get('id')}", {})
+            notices.append(read_notice(Fields(raw | added, "a notice")))
+        except Damaged as error:
+            log.warning(f"Ignoring part of a node's marks: {error}")
+    return notices, foreign
+
+
+def _text(known: Json, marks: Marks, name: str) -> str | None:
+    document = with_unknown(known, marks.unknown.get(name, {}))
+    return json.dumps({"version": VERSION, **document}, separators=(",", ":")) if document else None

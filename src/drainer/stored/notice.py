@@ -1,0 +1,52 @@
+"""A notice, as both the state and the marks hold it."""
+
+from drainer.model.notice import NEVER, Notice, Source
+from drainer.stored.fields import Fields, Json, flag, if_set, moment, text, with_unknown
+
+SOURCES = {
+    "hook": Source.HOOK,
+    "spot": Source.SPOT,
+    "rebalance": Source.REBALANCE,
+    "manual": Source.MANUAL,
+}
+_NAMES = {source: name for name, source in SOURCES.items()}
+
+
+def read_notice(fields: Fields) -> Notice:
+    since = fields.take("since", moment)
+
+    def after_since(value: object) -> float:
+        if moment(value) < since or not value:
+            raise ValueError
+        return moment(value)
+
+    return Notice(
+        source=SOURCES[fields.take("source", text("|".join(SOURCES)))],
+        id=fields.take("id", text(r"[-\w]{1,32}")),
+        since=since,
+        deadline=fields.take("deadline", after_since),
+        final=fields.take("final", flag, False),
+        attended_until=fields.take("attended_until", moment, 0.0),
+        ended=fields.take("ended", flag, False),
+        limit=fields.take("limit", moment, NEVER),
+        evicts=not fields.take("cordon_only", flag, False),
+        unknown=fields.unknown(),
+    )
+
+
+def write_notice(notice: Notice) -> Json:
+    known = {
+        "source": _NAMES[notice.source],
+        "id": notice.id,
+        "since": notice.since,
+        "deadline": notice.deadline,
+        "final": notice.final,
+        "attended_until": notice.attended_until,
+        "ended": notice.ended,
+    }
+    return with_unknown(known, notice.unknown)
+
+
+def write_additions(notice: Notice) -> Json:
+    """What the first release drops when it rewrites a notice."""
+    return if_set(limit=notice.limit < NEVER and notice.limit, cordon_only=not notice.evicts)

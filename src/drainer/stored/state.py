@@ -1,0 +1,157 @@
+"""The checkpoint as the reply's `state`, version 1."""
+
+import json
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+from drainer.errors import BadInput
+from drainer.model.checkpoint import Checkpoint, LifecycleAction, NodeRef, Progress, Tally
+from drainer.model.notice import NEVER
+from drainer.model.objects import INSTANCE_ID, Pod
+from drainer.model.verdicts import Action, Reason, Status, Verdict
+from drainer.stored.fields import (
+    Damaged,
+    Fields,
+    Json,
+    anything,
+    by_name,
+    each,
+    flag,
+    if_set,
+    moment,
+    text,
+    whole,
+    with_unknown,
+)
+from drainer.stored.notice import read_notice, write_additions, write_notice
+from drainer.text import plain, quoted, timestamp
+
+VERSION = 1
+SHORTEST_HEARTBEAT_SECONDS = 30  # assumed until the hook has been described
+_FAILED_ROUNDS = 600  # so many fit in an execution's history with room to spare
+_NAME = text(r"[^\x00-\x1f\ud800-\udfff]{1,1024}")
+_FIX = "Pass the reply back unchanged."
+
+
+def read_checkpoint(reply: Json) -> Checkpoint:
+    try:
+        json.dumps(reply["state"], allow_nan=False)  # what is not known is written out again
+        state = Fields(reply["state"], "state")
+        if (version := state.take("version", anything)) != VERSION:
+            cause = f"the reply's state has version {quoted(version)}, not {VERSION}"
+            raise BadInput(cause, fix="Deploy the release that wrote it, or a later one.")
+        state.take("guard", anything)
+        checkpoint = _read_ticket(state.part("ticket"))
+    except BadInput:
+        raise
+    except Damaged as error:
+        raise BadInput(plain(f"the reply's {error}"), fix=_FIX) from None
+    except ValueError:
+        raise BadInput("the reply's state holds NaN or an infinity", fix=_FIX) from None
+    return replace(checkpoint, status=_last_status(reply), unknown=state.unknown())
+
+
+def _read_ticket(ticket: Fields) -> Checkpoint:
+    action, node, progress = ticket.part("action"), ticket.part("node"), ticket.part("progress")
+    return Checkpoint(
+        instance_id=ticket.take("instance_id", text(INSTANCE_ID)),
+        notice=read_notice(Fields(ticket.take("notice", anything), "state.ticket.notice")),
+        action=_read_action(action) if action else None,
+        timeout_result=ticket.take("timeout_result", text("CONTINUE|ABANDON"), "CONTINUE"),
+        group=ticket.maybe("group", _NAME),
+        heartbeat_seconds=ticket.maybe("heartbeat_seconds", whole(1, 7200)),
+        node=NodeRef(node.take("name", _NAME), node.take("uid", _NAME)) if node else None,
+        rivals=ticket.maybe("rivals", whole()),
+        target_groups=ticket.maybe("target_groups", each(text(r"arn:[-\w:]+/[-\w/]+"))),
+        progress=Progress(
+            began_at=progress.maybe("began_at", moment),
+            cordoned_at=progress.maybe("cordoned_at", moment),
+            emptied_at=progress.maybe("emptied_at", moment),
+            tally=Tally(
+                evicted=progress.take("evicted", whole(), 0),
+                forced=progress.take("forced", whole(), 0),
+                newest_pod_at=progress.maybe("newest_pod_at", moment),
+                returns=progress.take("returns", by_name(whole()), {}),
+                counted=progress.take("counted", by_name(each(_NAME)), {}),
+            ),
+        ),
+        told=ticket.take("told", flag, False),
+        deadline_at=ticket.take("deadline", moment),
+        drain_id=ticket.take("drain_id", text(), ""),
+    )
+
+
+def _read_action(action: Fields) -> LifecycleAction:
+    return LifecycleAction(
+        group=action.take("group", _NAME),
+        hook=action.take("hook", _NAME),
+        instance_id=action.take("instance_id", text(INSTANCE_ID)),
+        token=action.maybe("token", text(r"[-\w]{36}")),
+    )
+
+
+def _last_status(reply: Json) -> Status:
+    """From the reply's own fields, which every release has written."""
+    with suppress(ValueError):
+        fields = Fields(reply, "reply")
+        listed = fields.take("remaining", each(_read_remaining))
+        return Status(
+            remaining=listed, unlisted=max(0, fields.take("remaining_count", whole()) - len(listed))
+        )
+    return Status()
+
+
+def _read_remaining(raw: object) -> Verdict:
+    fields = Fields(raw, "remaining")
+    pod = Pod(fields.take("namespace", _NAME), fields.take("name", _NAME), uid="")
+    reason = Reason(fields.take("reason", _NAME))
+    return Verdict(pod, Action.RETRY, reason, fields.take("message", text()))
+
+
+def write_state(checkpoint: Checkpoint) -> Json:
+    action, node, progress = checkpoint.action, checkpoint.node, checkpoint.progress
+    ticket = {
+        "instance_id": checkpoint.instance_id,
+        "notice": write_notice(checkpoint.notice) | write_additions(checkpoint.notice),
+        "deadline": checkpoint.last_deadline_at,
+        "group": checkpoint.group,
+        "action": action and {**_action_names(action), "token": action.token},
+        "timeout_result": checkpoint.timeout_result,
+        "heartbeat_seconds": checkpoint.heartbeat_seconds,
+        "node": node and {"name": node.name, "uid": node.uid},
+        "rivals": checkpoint.rivals,
+        "target_groups": None if (arns := checkpoint.target_groups) is None else list(arns),
+        "progress": {
+            "began_at": progress.began_at,
+            "cordoned_at": progress.cordoned_at,
+            "newest_pod_at": progress.tally.newest_pod_at,
+            "emptied_at": progress.emptied_at,
+            "evicted": progress.tally.evicted,
+            "forced": progress.tally.forced,
+            "returns": dict(progress.tally.returns),
+            "counted": {name: list(tags) for name, tags in progress.tally.counted.items()},
+        },
+        **if_set(told=checkpoint.told, drain_id=checkpoint.drain_id),
+    }
+    state = {"version": VERSION, "guard": _guard(checkpoint), "ticket": ticket}
+    return with_unknown(state, checkpoint.unknown)
+
+
+def _guard(checkpoint: Checkpoint) -> Json:
+    """What the state machine reads while the function fails. Running ones rely on these paths."""
+    deadline_at, action = checkpoint.last_deadline_at, checkpoint.action
+    pause = max(5, (deadline_at - checkpoint.notice.since) / _FAILED_ROUNDS)
+    if action:
+        pause = min(pause, (checkpoint.heartbeat_seconds or SHORTEST_HEARTBEAT_SECONDS) / 3)
+    return {
+        "deadline": timestamp(min(math.ceil(deadline_at), NEVER)),
+        "retry_seconds": math.ceil(pause),
+        **if_set(
+            action=action and {**_action_names(action), "timeout_result": checkpoint.timeout_result}
+        ),
+    }
+
+
+def _action_names(action: LifecycleAction) -> Json:
+    return {"group": action.group, "hook": action.hook, "instance_id": action.instance_id}

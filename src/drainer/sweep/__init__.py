@@ -1,0 +1,1 @@
+"""The schedule: reconcilers, one to a file."""

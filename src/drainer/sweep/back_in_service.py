@@ -1,0 +1,69 @@
+"""Instances that come back into service: removing what we set, and nothing else."""
+
+import logging
+from collections.abc import Iterable
+
+from drainer.aws import scaling
+from drainer.drain.node_keeper import NodeKeeper
+from drainer.fleet.groups import owns
+from drainer.fleet.services import Services
+from drainer.function.reply import Reply, reply
+from drainer.model.checkpoint import LifecycleAction
+from drainer.model.deadline import open_notices
+from drainer.model.notice import Source
+from drainer.model.objects import Node
+from drainer.model.verdicts import Outcome
+
+log = logging.getLogger(__name__)
+
+_RECLAIM_SECONDS = 300  # a spot instance stays InService until Auto Scaling sees that it has gone
+
+
+def should_restore(node: Node, now: float) -> bool:
+    """For a node whose instance is in service. One under a rebalance or spot notice always was."""
+    marks = node.marks
+    if marks.has_foreign_notices or any(
+        notice.traits.inevitable and now < notice.deadline + _RECLAIM_SECONDS
+        for notice in marks.notices
+    ):
+        return False
+    if not node.cordoned:
+        return True  # a person has put it back to work
+    return marks.left_service and all(n.traits.holds_instance for n in open_notices(marks, now))
+
+
+def restore(
+    services: Services, marked: Iterable[Node], groups: Iterable[scaling.Group]
+) -> list[str]:
+    """`groups` must have been read after `marked`."""
+    in_service = {
+        instance: group.name
+        for group in groups
+        for instance, state in group.states.items()
+        if state == "InService"
+    }
+    restored = []
+    for node in marked:
+        instance_id = node.marks.instance_id
+        if instance_id not in in_service or not should_restore(node, services.clock.now()):
+            continue
+        hook = node.marks.notice(Source.HOOK)
+        action = LifecycleAction(in_service[instance_id], services.settings.hook_name, instance_id)
+        if hook and not hook.ended and scaling.heartbeat(services.account, action):
+            continue  # the group's listing lags behind
+        if NodeKeeper(services.cluster, node).restore():
+            log.info(f"Restored {node.name}, whose instance {instance_id} is in service")
+            restored.append(node.name)
+    return restored
+
+
+def restore_launched(services: Services, group: str, instance_id: str) -> Reply:
+    if not owns(services, group):
+        return reply(Outcome.IGNORED)
+    if services.settings.dry_run:
+        return reply(Outcome.PLANNED)
+    marked = [n for n in services.cluster.nodes(marked=True) if n.marks.instance_id == instance_id]
+    groups = scaling.describe_groups(services.account, [group]) if marked else []
+    restored = restore(services, marked, groups)
+    outcome = Outcome.RESTORED if restored else Outcome.IGNORED
+    return reply(outcome, node=next(iter(restored), None))

@@ -1,0 +1,199 @@
+"""The pure decision, as tables. A new rule is one more row."""
+
+from dataclasses import replace
+
+import pytest
+
+from drainer.drain.budgets import Budgets
+from drainer.drain.rules import Situation, grace_for, judge, should_exclude
+from drainer.drain.surge import objection
+from drainer.kube.removals import refusal_for
+from drainer.kube.transport import ApiError
+from drainer.model.deadline import Deadline
+from drainer.model.objects import Budget, Claim, Deployment, Owner, Pod
+from drainer.model.policy import Policy
+from drainer.model.selector import Selector, parse_selector
+from drainer.model.verdicts import Reason, Refusal
+
+NOW = 1000
+JOB, DAEMON = Owner("Job", "job", "job"), Owner("DaemonSet", "agent", "agent")
+WAITS = {"policy": Policy(wait_for_jobs=True, wait_namespaces=("ap*",))}
+OTHERS = Policy(selector=parse_selector("app=other"))
+EMPTY = Refusal(Reason.BUDGET, "empty", budget_version="1")
+
+
+def pod(name="web", **facts):
+    return Pod("apps", name, name, labels={"app": "web"}, **facts)
+
+
+def budgets(*each):
+    base = Budget("apps", "web", "1", Selector(), healthy=2, desired=2, expected=3)
+    return {"budgets": Budgets(replace(base, **facts) for facts in each)}
+
+
+def gone_in(seconds):
+    return {"deadline": Deadline(NOW + seconds, NOW + seconds)}
+
+
+def situation(**facts):
+    return Situation(**{"now": NOW, "began_at": NOW, **facts})
+
+
+@pytest.mark.parametrize(
+    ("facts", "around", "expected"),
+    [
+        ({}, {}, "EVICT evictable"),
+        ({"ready": False}, {}, "EVICT evictable"),
+        ({"empty_dir": True, "owner": JOB}, {}, "EVICT evictable"),
+        ({"owner": DAEMON, "annotation": "evict"}, {}, "SKIP daemon_set"),
+        ({"mirror": True}, {}, "SKIP mirror"),
+        ({"phase": "Succeeded", "owner": JOB}, WAITS, "SKIP finished"),
+        ({"phase": "Failed", "deleted_at": NOW, "finalizers": ("a",)}, {}, "SKIP finished"),
+        ({"phase": "Failed", "deleted_at": NOW, "evicted": True}, {}, "AWAIT terminating"),
+        ({}, {"policy": OTHERS}, "SKIP not_selected"),
+        ({"annotation": "evict"}, {"policy": OTHERS}, "EVICT evictable"),
+        ({"annotation": " Skip "}, {}, "SKIP annotation"),
+        ({"annotation": "skipp"}, {}, "EVICT evictable"),
+        (
+            {},
+            {"policy": Policy(skip_namespaces=("a*",), wait_namespaces=("apps",))},
+            "SKIP skipped_namespace",
+        ),
+        ({"annotation": "wait"}, {"policy": Policy(skip_namespaces=("*",))}, "LET_RUN annotation"),
+        ({"owner": JOB}, WAITS, "LET_RUN running_job"),
+        ({}, WAITS | gone_in(31), "LET_RUN waited_namespace"),
+        ({}, WAITS | gone_in(30), "EVICT evictable"),
+        ({}, WAITS | {"deadline": Deadline(NOW + 1)}, "LET_RUN waited_namespace"),
+        ({}, WAITS | {"dead": True}, "EVICT evictable"),
+        ({}, {"accepted": {"web"}}, "AWAIT terminating"),
+        ({"deleted_at": NOW - 59, "finalizers": ("a",)}, {}, "AWAIT finalizer"),
+        ({"deleted_at": NOW - 60, "finalizers": ("a",)}, {}, "GIVE_UP finalizer"),
+        ({"deleted_at": NOW - 60}, {}, "GIVE_UP overdue"),
+        ({"deleted_at": NOW}, {"dead": True}, "GIVE_UP dead_node"),
+        ({"owner": JOB}, {"newcomers": {"web"}, "returns": {"job": 3}}, "EVICT evictable"),
+        ({"owner": JOB}, {"newcomers": {"web"}, "returns": {"job": 4}}, "GIVE_UP pinned"),
+        ({"owner": JOB}, {"returns": {"job": 4}}, "EVICT evictable"),
+        ({}, budgets({}), "RETRY budget"),
+        ({}, budgets({"allowed": 1}), "EVICT evictable"),
+        ({}, budgets({"allowed": 1, "processed": False}), "RETRY budget"),
+        ({}, budgets({"expected": 2}), "RETRY budget_impossible"),
+        ({}, budgets({"allowed": 1}, {"name": "b", "allowed": 1}), "RETRY budget_overlap"),
+        ({}, budgets({"namespace": "other"}, {"selector": None}), "EVICT evictable"),
+        ({"phase": "Pending", "ready": False}, budgets({"healthy": 0}), "EVICT evictable"),
+        ({"ready": False}, budgets({}), "EVICT evictable"),
+        ({"ready": False}, budgets({"healthy": 1}), "RETRY budget_unready"),
+        (
+            {"ready": False},
+            budgets({"healthy": 1, "always_allows_unready": True}),
+            "EVICT evictable",
+        ),
+        ({}, budgets({"allowed": 1}) | {"refusals": {"web": EMPTY}}, "RETRY budget"),
+        (
+            {},
+            budgets({"allowed": 1, "version": "2"}) | {"refusals": {"web": EMPTY}},
+            "EVICT evictable",
+        ),
+        (
+            {},
+            {"refusals": {"web": Refusal(Reason.FORBIDDEN, "no")}, "dead": True},
+            "RETRY forbidden",
+        ),
+    ],
+)
+def test_a_pods_verdict(facts, around, expected):
+    [verdict] = judge([pod(**facts)], situation(**around))
+    assert f"{verdict.action.name} {verdict.reason}" == expected
+
+
+@pytest.mark.parametrize(
+    ("other", "around", "waits"),
+    [
+        ({}, {}, True),
+        ({"deleted_at": NOW}, {"began_at": NOW - 59}, True),
+        ({"deleted_at": NOW}, {"began_at": NOW - 60}, False),
+        ({"deleted_at": NOW}, {"began_at": NOW - 9} | gone_in(31), True),
+        ({"deleted_at": NOW}, {"began_at": NOW - 10} | gone_in(30), False),
+        ({"annotation": "wait"}, {}, False),
+        ({}, {"refusals": {"web": Refusal(Reason.REFUSED, "no")}}, False),
+        ({"critical": True}, {}, False),
+    ],
+)
+def test_a_critical_pod_waits_only_for_ordinary_pods_that_are_moving(other, around, waits):
+    dns, _ = judge([pod("dns", critical=True), pod(**other)], situation(**around))
+    assert (dns.reason is Reason.CRITICAL) == waits
+
+
+def test_a_budgets_slots_go_first_to_evictions_that_are_on_their_way():
+    verdicts = judge(map(pod, "abcd"), situation(sending={"d"}, **budgets({"allowed": 2})))
+    assert [verdict.action.name for verdict in verdicts] == ["EVICT", "RETRY", "RETRY", "EVICT"]
+
+
+@pytest.mark.parametrize(
+    ("around", "grace"),
+    [
+        ({}, None),
+        (gone_in(30), None),
+        (gone_in(12), 12),
+        (gone_in(-5), 1),
+        ({"deadline": Deadline(NOW + 1)}, None),
+        ({"policy": Policy(grace_seconds=0)}, 1),
+        ({"policy": Policy(grace_seconds=90)}, 90),
+    ],
+)
+def test_the_grace_period_that_is_sent(around, grace):
+    assert grace_for(pod(grace_seconds=30), situation(**around)) == grace
+
+
+@pytest.mark.parametrize(
+    ("facts", "around", "excluded"),
+    [
+        ({"deleted_at": NOW}, {}, True),
+        ({"owner": DAEMON}, {}, True),
+        ({}, {}, False),
+        ({"annotation": "wait"}, {}, False),
+        ({}, budgets({}) | gone_in(31) | {"began_at": 0}, False),
+        ({}, budgets({}) | gone_in(30) | {"began_at": 0}, True),
+        ({}, budgets({}) | gone_in(20), False),
+    ],
+)
+def test_when_the_node_leaves_load_balancers(facts, around, excluded):
+    assert (
+        should_exclude(judge([pod(**facts)], situation(**around)), situation(**around)) == excluded
+    )
+
+
+@pytest.mark.parametrize(
+    ("facts", "why"),
+    [
+        ({}, None),
+        ({"max_unavailable": "99%", "max_surge": "1%"}, None),
+        ({"max_unavailable": 0, "max_surge": 1}, None),
+        ({"max_unavailable": "100%"}, "has a maxUnavailable that does not resolve to 0"),
+        ({"max_surge": 0}, "has a maxUnavailable that does not resolve to 0"),
+        ({"replicas": 2}, "has 2 replicas, not 1"),
+        ({"pinned": True}, "pins its pod to this node"),
+    ],
+)
+def test_when_a_rollout_is_safe(facts, why):
+    assert objection(Deployment("apps", "web", **facts), [Claim("shared", "pv", False)]) == why
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "reason"),
+    [
+        (429, "Too many requests, please try again later.", "throttled"),
+        (
+            429,
+            '{"message": "x", "details": {"causes": [{"reason": "DisruptionBudget"}]}}',
+            "budget",
+        ),
+        (403, '{"message": "pdb disruptions allowed is negative"}', "budget"),
+        (403, '{"message": "User \\"u\\" cannot create resource"}', "forbidden"),
+        (403, '{"message": "admission webhook \\"w\\" denied: you cannot now"}', "refused"),
+        (401, '{"message": "Unauthorized"}', "forbidden"),
+        (500, '{"message": "etcdserver: leader changed"}', "refused"),
+        (502, "[1]", "refused"),
+    ],
+)
+def test_refusals_that_the_api_server_will_not_give_on_demand(status, body, reason):
+    assert refusal_for(ApiError(status, body.encode())).reason == reason
