@@ -15,6 +15,7 @@ PLACEHOLDER_GROUP = "REPLACE-ME"  # the template's default, which `sam local` pa
 _MAX_VALUE_LENGTH = 4096  # all that Lambda allows for the whole environment
 
 _GROUP = (r"[^\x00-\x1f:*\"'\[\]]{1,255}\*?|\*", "group names, each of which may end in *")
+_ANNOTATION = (r"([-a-z0-9.]+/)?[-\w.]+ *= *[^\x00-\x1f\"'=]+", "annotations as key=value")
 _NAMESPACE = (r"[-a-z0-9*?\[\]!]{1,253}", "namespace names or globs, in lower case")
 
 
@@ -31,6 +32,8 @@ class Settings:
     handoff_after_seconds: int = 60
     timeout_result: str = "CONTINUE"
     on_rebalance: str = "ignore"
+    on_maintenance: str = "ignore"
+    after_shutdown: str = "leave"
     wait_for_target_groups: bool = False
     dry_run: bool = False
     local: bool = False  # under `sam local`
@@ -71,6 +74,8 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         ),
         timeout_result=read.choice("TIMEOUT_RESULT", "CONTINUE", "ABANDON"),
         on_rebalance=read.choice("ON_REBALANCE", "ignore", "cordon", "drain"),
+        on_maintenance=read.choice("ON_MAINTENANCE", "ignore", "cordon", "drain", "replace"),
+        after_shutdown=read.choice("AFTER_SHUTDOWN", "leave", "taint"),
         wait_for_target_groups=read.flag("WAIT_FOR_TARGET_GROUPS", default=False),
         dry_run=read.flag("DRY_RUN", default=local),
         local=local,
@@ -80,13 +85,23 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
 
 def read_policy(environ: Mapping[str, str]) -> Policy:
     read = _Reader(environ)
+    surge = read.choice("SURGE", "false", "true", "all")
+    pairs = (item.partition("=") for item in read.items("WAIT_ANNOTATIONS", *_ANNOTATION))
+    parallel = read.matching("MAX_PARALLEL_DRAINS", r"[1-9]\d{0,3}", "a number from 1 to 9999")
     return Policy(
         selector=read.selector("POD_SELECTOR"),
         skip_namespaces=read.items("SKIP_NAMESPACES", *_NAMESPACE),
         wait_namespaces=read.items("WAIT_NAMESPACES", *_NAMESPACE),
         wait_for_jobs=read.choice("RUNNING_JOBS", "evict", "wait") == "wait",
         delete_on_deadline=read.choice("ON_DEADLINE", "leave", "delete") == "delete",
-        surge=read.flag("SURGE", default=False),
+        wait_annotations=tuple((key.strip(), value.strip()) for key, _, value in pairs),
+        surge=surge != "false",
+        surge_all=surge == "all",
+        keep_serving=read.flag("KEEP_SERVING", default=True),
+        keep_serving_seconds=read.seconds(
+            "KEEP_SERVING_SECONDS", Policy.keep_serving_seconds, 0, MAX_DRAIN_SECONDS
+        ),
+        max_parallel=int(parallel) if parallel else None,
         exclude_from_load_balancers=read.flag("EXCLUDE_FROM_LOAD_BALANCERS", default=True),
     )
 

@@ -14,6 +14,7 @@ class Instance:
     dns_name: str = ""
     addresses: tuple[str, ...] = ()  # the primary one first
     down: bool = False
+    launched_at: float = 0
 
 
 def describe_instances(account: Account, ids: Sequence[str]) -> dict[str, Instance]:
@@ -44,4 +45,5 @@ def _instance(raw: Json) -> Instance:
         # A terminated instance's addresses may be another's already.
         addresses=() if state == "terminated" else tuple(dict.fromkeys(a for a in addresses if a)),
         down=state in ("stopped", "terminated"),
+        launched_at=raw["LaunchTime"].timestamp() if raw.get("LaunchTime") else 0,
     )

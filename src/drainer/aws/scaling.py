@@ -7,6 +7,7 @@ from drainer.aws.account import Account, AwsError, Json
 from drainer.model.checkpoint import LifecycleAction
 
 TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
+STAYING = ("Pending", "InService")  # how the states of those that count as capacity begin
 LONGEST_WAIT_SECONDS = 48 * 3600
 _NEXT = ("NextToken", "NextToken")
 
@@ -25,6 +26,7 @@ class Group:
     states: Mapping[str, str]  # lifecycle state by instance id
     retains: bool = False  # keeps an instance whose hook is abandoned
     has_warm_pool: bool = False
+    is_short: bool = False  # of its desired capacity
 
 
 def heartbeat(account: Account, action: LifecycleAction) -> bool:
@@ -87,11 +89,17 @@ def describe_groups(account: Account, names: Sequence[str]) -> list[Group]:
 
 def _group(raw: Json) -> Group:
     triggers = raw.get("InstanceLifecyclePolicy", {}).get("RetentionTriggers", {})
+    capacity = sum(
+        int(each.get("WeightedCapacity") or 1)
+        for each in raw.get("Instances", ())
+        if each["LifecycleState"].startswith(STAYING)
+    )
     return Group(
         name=raw["AutoScalingGroupName"],
         states=_states(raw),
         retains=triggers.get("TerminateHookAbandon", "").lower() == "retain",
         has_warm_pool=bool(raw.get("WarmPoolConfiguration")),
+        is_short=capacity < raw.get("DesiredCapacity", 0),
     )
 
 

@@ -45,7 +45,9 @@ class Options:
     @property
     def policy(self) -> Policy:
         # `kubectl uncordon` would leave the load balancer label behind, so it is opt-in here.
-        policy = read_policy({"EXCLUDE_FROM_LOAD_BALANCERS": "false", **self.rules})
+        policy = read_policy(
+            {"EXCLUDE_FROM_LOAD_BALANCERS": "false", "KEEP_SERVING": "false", **self.rules}
+        )
         return replace(policy, selector_beats_annotation=True)
 
     def _connect(self) -> connection.Connection:

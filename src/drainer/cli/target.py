@@ -29,7 +29,7 @@ def _by_instance(options: Options, instance_id: str) -> Node | None:
     if node := finder.find(Instance(instance_id)):
         return node
     named = options.cluster.node(instance_id)
-    if named and not named.provider_id:
+    if named and not named.instance_id:
         return named
     try:
         instance = describe_instances(options.account, [instance_id])[instance_id]

@@ -77,8 +77,11 @@ class Ending:
     def _may_end_otherwise(self, marks: Marks, outcome: Outcome) -> bool:
         """Whether another notice's drain goes on, and so has the last word."""
         own, deadline = self._notice, deadline_for(self._notice, marks)
-        others = [n.traits for n in open_notices(marks, self._clock.now()) if n.key != own.key]
-        if own.traits.by_hand:
+        drained_for = [n for n in open_notices(marks, self._clock.now()) if n.evicts]
+        others = [notice.traits for notice in drained_for if notice.key != own.key]
+        if outcome is Outcome.RELEASED:
+            return False
+        if own.traits.by_hand or outcome is Outcome.CANCELLED:
             return bool(others)
         if outcome in (Outcome.DRAINED, Outcome.STUCK):
             return any(other.holds_instance for other in others)  # it waits for target groups too

@@ -23,13 +23,16 @@ from drainer.errors import Unavailable
 from drainer.model.checkpoint import Progress
 from drainer.model.notice import Notice
 from drainer.model.objects import Node, Pod
+from drainer.model.orders import Command
 from drainer.model.policy import Policy
 from drainer.model.verdicts import Action, Hold, Outcome, Reason, Status, Verdict
+from drainer.text import plain
 
 _SETTLE_SECONDS = 1.0  # the scheduler can bind a pod just after the cordon
 _TICK_SECONDS = 0.5  # slow timers need no alarm of their own: an idle pass makes no request
 _LATE_START_SECONDS = 3  # a drain that starts past its deadline still evicts once
 _LINGER_SECONDS = 1
+_OUTCOMES = {Command.RELEASE: Outcome.RELEASED, Command.CANCEL: Outcome.CANCELLED}
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,10 @@ class Drain:
     def _pass(self) -> Status:
         self._evictor.hear(self._observer, self._clock.now())
         self._observer.look(self.status)
-        self.cordon.hold(self._clock)
+        if order := self.cordon.hold(self._clock, self._narrator):
+            remaining = _remaining(judge(*self._look()))
+            given = Hold(Reason.ORDER, plain(f"{order.command} ordered by {order.by}"))
+            return Status(_OUTCOMES[order.command], remaining, [given])
         self._evictor.pacer.rivals = self._task.surroundings.rivals()
 
         pods, situation = self._look()

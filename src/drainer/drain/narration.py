@@ -1,4 +1,4 @@
-"""Saying why a drain waits: in the log, and in at most three Events on the node."""
+"""Saying why a drain waits: in the log, and in a few Events on the node."""
 
 import logging
 import math
@@ -15,6 +15,7 @@ from drainer.text import counted, plain, timestamp
 log = logging.getLogger(__name__)
 
 STARTED, WAITING, FINISHED = "DrainStarted", "DrainWaiting", "DrainFinished"
+CORDONED_AGAIN = "DrainCordonedAgain"
 # `drainer status` finds the summary in an Event by these.
 WAITING_FOR, LEFT = "Waiting for ", ". Left: "
 _MAX_MESSAGE_BYTES = 1024
@@ -79,6 +80,14 @@ class Narrator:
         log.info(message)
         self._post(node, STARTED, message, now)
 
+    def cordoned_again(self, node: Node, now: float) -> None:
+        message = (
+            "Cordoned again: the instance is going, so an uncordon cannot call this drain off. "
+            "See `drainer extend` and `drainer release`"
+        )
+        log.warning(message)
+        self._post(node, CORDONED_AGAIN, message, now)
+
     def log_verdicts(self, verdicts: list[Verdict]) -> None:
         for verdict in verdicts:
             troubled = verdict.action in (Action.RETRY, Action.GIVE_UP) or is_misspelt(verdict.pod)
@@ -136,7 +145,7 @@ class Narrator:
             outcome=outcome,
         )
         try:
-            self._cluster.post_event(event, update=reason == WAITING)
+            self._cluster.post_event(event, update=reason in (WAITING, CORDONED_AGAIN))
         except Unavailable as error:
             if self._is_news(reason, str(error)):
                 log.warning(f"The {reason} Event was not posted: {error}")

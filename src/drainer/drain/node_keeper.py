@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from drainer.drain.ports import Cluster
 from drainer.errors import Conflict, Unavailable
+from drainer.model.deadline import open_notices
 from drainer.model.marks import Marks
 from drainer.model.notice import Notice
-from drainer.model.objects import Node
+from drainer.model.objects import OUT_OF_SERVICE, Node, Taint
+from drainer.model.orders import Command, Order
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +69,14 @@ class NodeKeeper:
         """Cordon and record the notice. Returns it as it is recorded."""
 
         def joined(node: Node) -> Node:
+            own = node.marks.recognised(notice)
+            if node.marks.order(Command.CANCEL, own):
+                return node  # it has been called off
             node = _cordoned(node, instance_id)
-            marks = node.marks.joined_by(node.marks.recognised(notice))
-            # A person's cordon is that person's to remove.
-            ours = marks.cordoned and not notice.traits.by_hand
-            return replace(node, marks=replace(marks, cordoned=ours))
+            if notice.traits.by_hand:  # a person's cordon is that person's to remove
+                by_hand = node.marks.cordoned or node.marks.cordoned_by_hand
+                node = node.marked(cordoned=False, cordoned_by_hand=by_hand)
+            return replace(node, marks=node.marks.joined_by(own))
 
         self.amend(joined)
         return self.node.marks.recognised(notice)
@@ -90,15 +95,50 @@ class NodeKeeper:
             self.label_is_refused = error.is_refusal
             self._exclude_at = now + _EXCLUDE_RETRY_SECONDS
 
+    def give(self, order: Order) -> None:
+        self.amend(lambda node: replace(node, marks=node.marks.with_order(order)))
+
+    def call_off(self, order: Order) -> None:
+        """Record a cancel, and undo our cordon and label unless another notice needs them."""
+
+        def called_off(node: Node) -> Node:
+            node = replace(node, marks=node.marks.with_order(order))
+            if node.marks.is_going or open_notices(node.marks, order.at):
+                return node
+            node = node.marked(cordoned=node.marks.cordoned or node.marks.cordoned_by_hand)
+            return _undone(node).marked(cordoned=False, cordoned_by_hand=False, excluded=False)
+
+        self.amend(called_off)
+
+    def taint(self, instance_id: str) -> None:
+        """Out of service. Only for a machine that EC2 has just said is off."""
+        taint = Taint(OUT_OF_SERVICE, "nodeshutdown", "NoExecute")
+
+        def tainted(node: Node) -> Node:
+            if node.out_of_service or node.sealed:  # we could not record that it is ours
+                return node
+            node = replace(node, taints=(*node.taints, taint))
+            return node.marked(tainted=True, instance_id=instance_id)
+
+        self.amend(tainted)
+
+    def untaint(self) -> None:
+        def untainted(node: Node) -> Node:
+            if not node.marks.tainted:
+                return node
+            taints = tuple(taint for taint in node.taints if taint.key != OUT_OF_SERVICE)
+            marks = replace(node.marks, tainted=False)
+            is_bare = marks == Marks(instance_id=marks.instance_id)
+            return replace(node, taints=taints, marks=Marks() if is_bare else marks)
+
+        self.amend(untainted)
+
     def restore(self) -> bool:
-        """Remove what is ours. False if the node has changed: a new drain may have begun."""
+        """Undo a drain's changes. False if there are none, or a new drain may have begun."""
         node = self.node
-        wanted = replace(
-            node,
-            cordoned=node.cordoned and not node.marks.cordoned,
-            excluded=node.excluded and not node.marks.excluded,
-            marks=Marks(),
-        )
+        kept = Marks(node.marks.instance_id, tainted=True) if node.marks.tainted else Marks()
+        if (wanted := replace(_undone(node), marks=kept)) == node:
+            return False
         try:
             self.node = self._cluster.save_node(node, wanted)
         except Conflict:
@@ -110,6 +150,14 @@ class NodeKeeper:
             raise NodeGone(self.node.name)
         # Beside marks that must not be overwritten, ours last as long as this keeper.
         return replace(current, marks=self.node.marks) if current.sealed else current
+
+
+def _undone(node: Node) -> Node:
+    return replace(
+        node,
+        cordoned=node.cordoned and not node.marks.cordoned,
+        excluded=node.excluded and not node.marks.excluded,
+    )
 
 
 def _cordoned(node: Node, instance_id: str) -> Node:

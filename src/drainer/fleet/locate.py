@@ -58,7 +58,7 @@ class Finder:
         if len(matches) > 1:
             names = ", ".join(sorted(node.name for node in matches))
             log.warning(
-                f"Leaving {names} alone: they have no providerID and share {instance.id}'s IP"
+                f"Leaving {names} alone: they name no instance and share {instance.id}'s IP"
             )
         return matches[0] if len(matches) == 1 else None
 
@@ -69,7 +69,7 @@ class Finder:
             while not _is_live(self._by_instance.get(instance_id)) and (
                 node := next(self._scan, None)
             ):
-                if not node.provider_id:
+                if not node.instance_id:
                     self._unclaimed.append(node)
                 elif not _is_live(self._by_instance.get(node.instance_id)):
                     self._by_instance[node.instance_id] = node

@@ -21,6 +21,8 @@ OUTCOME_METRICS = {
     Outcome.STUCK: "Stuck",
     Outcome.TIMED_OUT: "TimedOut",
     Outcome.ENDED: "Ended",
+    Outcome.RELEASED: "Released",
+    Outcome.CANCELLED: "Cancelled",
 }
 _VERDICT_FIELDS = (
     "node",

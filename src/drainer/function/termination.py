@@ -89,7 +89,9 @@ class Termination:
         if not self._outlast(self._is_ours):
             return Status(Outcome.IGNORED)
         stack.enter_context(self._lifecycle.kept_alive())
-        self._notice = self._lifecycle.with_limits(self._notice)
+        hook = self._start.action.hook if self._start.action else ""
+        notice = replace(self._notice, group=self._group or "", hook=hook)
+        self._notice = self._lifecycle.with_limits(notice)
         self._outlast(self._lifecycle.confirm)
         while not self._lifecycle.is_over:
             began_at = self._progress.began_at or self._services.clock.now()
@@ -140,7 +142,13 @@ class Termination:
 
     def _cordon_only(self, node: Node) -> Status:
         keeper = NodeKeeper(self._services.cluster, node)
-        self._outlast(lambda: keeper.cordon(self._start.instance_id))
+        instance_id = self._start.instance_id
+        if self._notice.traits.scheduled:  # its deadline binds later drains, and may be withdrawn
+            self._outlast(lambda: keeper.join(instance_id, self._notice))
+        else:
+            self._outlast(lambda: keeper.cordon(instance_id))
+        if not keeper.node.cordoned:
+            return Status(Outcome.IGNORED)  # it has been called off
         log.info(f"Cordoned the node on a {self._notice.source} notice")
         return Status(Outcome.CORDONED)
 
@@ -160,6 +168,9 @@ class Termination:
             with closing(passes):
                 for _ in passes:
                     if self._lifecycle.is_over or self._patience.has_run_out(drain.error):
+                        break
+                    # The state machine guards the deadline of the last reply that it had.
+                    if start.deadline_at and drain.cordon.deadline.at > start.deadline_at:
                         break
         finally:
             self._instance.see(drain.keeper.node)

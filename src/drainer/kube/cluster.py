@@ -17,15 +17,15 @@ _EVENT_SECONDS = 2  # an Event is not worth holding up a drain
 
 class KubeCluster:
     def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+        self.transport = transport
 
     def node(self, name: str) -> Node | None:
-        raw = self._transport.get(f"{listings.NODES}/{quote(name, safe='')}")
+        raw = self.transport.get(f"{listings.NODES}/{quote(name, safe='')}")
         return objects.read_node(raw) if raw else None
 
     def nodes(self, *, marked: bool = False) -> Iterator[Node]:
         query = {"labelSelector": objects.MARKED} if marked else {}
-        for page in self._transport.pages(listings.NODES, query):
+        for page in self.transport.pages(listings.NODES, query):
             yield from map(objects.read_node, page.pop("items") or ())
 
     def save_node(self, old: Node, new: Node) -> Node:
@@ -35,17 +35,17 @@ class KubeCluster:
         )
 
     def pods(self, node_name: str | None) -> list[Pod]:
-        return list(listings.pods_on(node_name).load(self._transport)[0].values())
+        return list(listings.pods_on(node_name).load(self.transport)[0].values())
 
     def budgets(self) -> list[Budget]:
-        return list(listings.BUDGETS.load(self._transport)[0].values())
+        return list(listings.BUDGETS.load(self.transport)[0].values())
 
     def events(self) -> list[Event]:
-        return list(listings.OUR_EVENTS.load(self._transport)[0].values())
+        return list(listings.OUR_EVENTS.load(self.transport)[0].values())
 
     def claim(self, namespace: str, name: str) -> Claim | None:
         path = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{quote(name, safe='')}"
-        raw = self._transport.get(path)
+        raw = self.transport.get(path)
         return objects.read_claim(raw) if raw else None
 
     def deployment_of(self, pod: Pod) -> Deployment | None:
@@ -62,7 +62,7 @@ class KubeCluster:
 
     def restart(self, deployment: Deployment, drain_id: str) -> None:
         annotations = {
-            "kubectl.kubernetes.io/restartedAt": timestamp(self._transport.clock.now()),
+            "kubectl.kubernetes.io/restartedAt": timestamp(self.transport.clock.now()),
             objects.RESTARTED_FOR: drain_id,
         }
         patch = {
@@ -85,7 +85,7 @@ class KubeCluster:
             self._write(Request("POST", listings.EVENTS, body=body), _EVENT_SECONDS)
 
     def follow(self, node: Node) -> WatchFeed:
-        return WatchFeed(self._transport, node)
+        return WatchFeed(self.transport, node)
 
     def allows(self, permission: Permission, namespace: str = "") -> bool:
         resource, _, subresource = permission.resource.partition("/")
@@ -97,7 +97,7 @@ class KubeCluster:
             "namespace": namespace or permission.namespace,
         }
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        review = self._transport.call(
+        review = self.transport.call(
             Request("POST", path, body={"spec": {"resourceAttributes": attributes}})
         )
         return bool(review["status"]["allowed"])
@@ -106,12 +106,12 @@ class KubeCluster:
         if owner is None or owner.kind != kind:
             return None
         name = quote(owner.name, safe="")
-        raw = self._transport.get(f"/apis/apps/v1/namespaces/{namespace}/{kind.lower()}s/{name}")
+        raw = self.transport.get(f"/apis/apps/v1/namespaces/{namespace}/{kind.lower()}s/{name}")
         return raw if raw and raw["metadata"]["uid"] == owner.uid else None
 
     def _write(self, request: Request, seconds: float = CALL_SECONDS) -> Json:
         try:
-            return self._transport.call(request, seconds)
+            return self.transport.call(request, seconds)
         except ApiError as error:
             if error.status in (404, 409):
                 raise Conflict(error.cause) from None

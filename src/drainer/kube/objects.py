@@ -16,6 +16,7 @@ from drainer.model.objects import (
     Node,
     Owner,
     Pod,
+    Taint,
 )
 from drainer.model.selector import Operator, Requirement, Selector
 from drainer.stored.fields import Damaged
@@ -52,6 +53,11 @@ def read_node(raw: Json) -> Node:
         ),
         cordoned=spec.get("unschedulable", False),
         excluded=EXCLUDED in meta.get("labels", {}),
+        taints=tuple(
+            Taint(each["key"], each.get("value", ""), each["effect"], each.get("timeAdded") or "")
+            for each in spec.get("taints") or ()
+        ),
+        ready=ready.get("status") == "True",
         silent_since=_time(ready.get("lastTransitionTime")) if silent else None,
         marks=marks,
         sealed=sealed,
@@ -71,6 +77,7 @@ def _read_marks(meta: Json) -> Marks:
     return replace(
         marks,
         cordoned=marks.cordoned and not cordon_is_theirs,
+        cordoned_by_hand=marks.cordoned_by_hand and not cordon_is_theirs,
         excluded=marks.excluded and not label_is_theirs,
     )
 
@@ -81,7 +88,13 @@ def node_patch(old: Node, new: Node) -> Json:
         labels[EXCLUDED] = "true" if new.excluded else None
     annotations = {} if old.sealed else write_marks(new.marks)
     meta = {"resourceVersion": old.version, "labels": labels, "annotations": annotations}
-    return {"metadata": meta, "spec": {"unschedulable": new.cordoned or None}}
+    spec: Json = {"unschedulable": new.cordoned or None}
+    if new.taints != old.taints:
+        spec["taints"] = [
+            {"key": t.key, "value": t.value, "effect": t.effect, "timeAdded": t.added or None}
+            for t in new.taints
+        ] or None
+    return {"metadata": meta, "spec": spec}
 
 
 def read_pod(raw: Json) -> Pod:

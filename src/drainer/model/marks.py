@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from drainer.model.notice import Notice, Source, recognised
+from drainer.model.orders import Command, Order
 
 
 @dataclass(frozen=True)
@@ -11,9 +12,12 @@ class Marks:
     instance_id: str = ""
     cordoned: bool = False  # the cordon is ours to remove
     excluded: bool = False  # so is the load balancer label
+    cordoned_by_hand: bool = False  # a manual drain's, which only a cancel removes
+    tainted: bool = False  # the out-of-service taint is ours
     left_service: bool = False  # seeing the instance in service means that it came back
     drain_id: str = ""  # shared by notices that overlap: one set of Events, one verdict
     notices: tuple[Notice, ...] = ()  # at most one for each source
+    orders: tuple[Order, ...] = ()  # oldest first
     outcome: str = ""
     teller: str = ""  # who set the outcome, until it has told the verdict
     unknown: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # by annotation
@@ -22,6 +26,32 @@ class Marks:
     def has_foreign_notices(self) -> bool:
         """Of a source that only another release knows, so nobody here can say if they stand."""
         return any("notices" in fields for fields in self.unknown.values())
+
+    @property
+    def standing(self) -> list[Notice]:
+        """The notices that have not been called off."""
+        return [notice for notice in self.notices if not self.order(Command.CANCEL, notice)]
+
+    @property
+    def is_going(self) -> bool:
+        """The instance goes, whatever becomes of its drain."""
+        return self.left_service or any(notice.final for notice in self.standing)
+
+    def order(self, command: Command, notice: Notice) -> Order | None:
+        """The latest."""
+        given = [o for o in self.orders if o.command is command and notice.key in o.notices]
+        return given[-1] if given else None
+
+    def with_order(self, order: Order) -> "Marks":
+        """It replaces those that it outdates, and those whose notices have gone."""
+        keys = {notice.key for notice in self.notices}
+        kept = [
+            each
+            for each in self.orders
+            if keys
+            & set(each.notices) - set(order.notices if each.command is order.command else ())
+        ]
+        return replace(self, orders=(*kept, order))
 
     def notice(self, source: Source) -> Notice | None:
         return next((notice for notice in self.notices if notice.source is source), None)

@@ -15,6 +15,7 @@ class Source(StrEnum):
     SPOT = "spot"
     REBALANCE = "rebalance"
     MANUAL = "manual"
+    MAINTENANCE = "maintenance"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ TRAITS = {
     Source.SPOT: Traits(leaves_service=True, inevitable=True),
     Source.REBALANCE: Traits(),
     Source.MANUAL: Traits(by_hand=True, exact_ids=True),
+    Source.MAINTENANCE: Traits(inevitable=True, scheduled=True),
 }
 
 
@@ -46,6 +48,8 @@ class Notice:
     ended: bool = False
     limit: float = NEVER  # the hook's global timeout, once it is known
     evicts: bool = True  # otherwise it only cordons
+    group: str = ""  # these two are only shown
+    hook: str = ""
     unknown: Mapping[str, object] = field(default_factory=dict)  # stored by another release
 
     @property
@@ -77,6 +81,8 @@ def recognised(known: Notice | None, notice: Notice) -> Notice:
         final=known.final or notice.final,
         attended_until=max(known.attended_until, notice.attended_until),
         limit=min(known.limit, notice.limit),
+        group=known.group or notice.group,
+        hook=known.hook or notice.hook,
     )
 
 

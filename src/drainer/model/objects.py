@@ -1,5 +1,6 @@
 """What a drain sees of the cluster. Times are seconds since the epoch."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,6 +10,15 @@ from drainer.model.selector import Selector
 
 ANNOTATION = "node-drainer/policy"
 INSTANCE_ID = r"i-[0-9a-f]{8,32}"
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+
+
+@dataclass(frozen=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+    added: str = ""  # as written, since the whole list is written back
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,8 @@ class Node:
     addresses: frozenset[str] = frozenset()
     cordoned: bool = False
     excluded: bool = False  # from load balancers
+    taints: tuple[Taint, ...] = ()
+    ready: bool = True
     silent_since: float | None = None  # when Ready became Unknown
     marks: Marks = field(default_factory=Marks)
     sealed: bool = False  # it has marks that cannot be read, and so must not be overwritten
@@ -29,8 +41,13 @@ class Node:
 
     @property
     def instance_id(self) -> str:
-        """From `aws:///ZONE/ID`, `aws:////ID` or a bare id."""
-        return self.provider_id.rstrip("/").rpartition("/")[2]
+        """From `aws:///ZONE/ID`, `aws:////ID` or a bare id. Empty if it names none."""
+        last = self.provider_id.rstrip("/").rpartition("/")[2]
+        return last if re.fullmatch(INSTANCE_ID, last) else ""
+
+    @property
+    def out_of_service(self) -> bool:
+        return any(taint.key == OUT_OF_SERVICE for taint in self.taints)
 
 
 @dataclass(frozen=True)

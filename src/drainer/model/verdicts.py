@@ -14,6 +14,8 @@ class Outcome(StrEnum):
     STUCK = "stuck"
     TIMED_OUT = "timed_out"
     ENDED = "ended"
+    RELEASED = "released"
+    CANCELLED = "cancelled"
     CORDONED = "cordoned"
     IGNORED = "ignored"
     PLANNED = "planned"
@@ -24,7 +26,12 @@ class Outcome(StrEnum):
     @property
     def is_verdict(self) -> bool:
         """A drain ends so."""
-        return self in (self.DRAINED, self.NO_NODE, self.STUCK, self.TIMED_OUT, self.ENDED)
+        return self in _VERDICTS
+
+
+_VERDICTS = frozenset(
+    map(Outcome, ("drained", "no_node", "stuck", "timed_out", "ended", "released", "cancelled"))
+)
 
 
 class Action(Enum):
@@ -65,6 +72,7 @@ class Reason(StrEnum):
     SETTLING = "settling"
     VOLUME = "volume"
     TARGET_GROUP = "target_group"
+    ORDER = "order"
     ERROR = "error"
 
     @property

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 from drainer.model.marks import Marks
 from drainer.model.notice import Notice
+from drainer.model.orders import Command, Order
 from drainer.stored.fields import (
     Damaged,
     Fields,
@@ -19,6 +20,7 @@ from drainer.stored.fields import (
     each,
     flag,
     if_set,
+    moment,
     text,
     whole,
     with_unknown,
@@ -30,6 +32,7 @@ log = logging.getLogger(__name__)
 MARKS, EXTRAS = "node-drainer/marks", "node-drainer/extras"
 VERSION = 1
 _FIRST_SOURCES = ("hook", "spot", "rebalance", "manual")
+_COMMANDS = {"extend": Command.EXTEND, "release": Command.RELEASE, "cancel": Command.CANCEL}
 
 
 def read_marks(annotations: Mapping[str, str]) -> Marks:
@@ -40,6 +43,7 @@ def read_marks(annotations: Mapping[str, str]) -> Marks:
     additions = extras.maybe("additions", by_name(by_name(anything))) or {}
     notices, foreign = _read_notices(base, additions)
     more_notices, more_foreign = _read_notices(extras, additions)
+    orders, foreign_orders = _read_orders(extras)
     drain_id = base.take("drain_id", text(), "")
     drain = extras.part("drain")
     if drain.take("id", text(), "") != drain_id:  # the first release has begun another since
@@ -48,15 +52,18 @@ def read_marks(annotations: Mapping[str, str]) -> Marks:
         instance_id=base.take("instance_id", text(), ""),
         cordoned=base.take("cordoned", flag, False),
         excluded=base.take("excluded", flag, False),
+        cordoned_by_hand=extras.take("cordoned_by_hand", flag, False),
+        tainted=extras.take("tainted", flag, False),
         left_service=base.take("left_service", flag, False),
         drain_id=drain_id,
         notices=tuple(sorted([*notices, *more_notices], key=lambda notice: notice.source)),
+        orders=tuple(orders),
         outcome=base.take("outcome", text(), ""),
         teller=drain.take("teller", text(), ""),
         unknown=if_set(
             **{
                 MARKS: base.unknown() | if_set(notices=foreign),
-                EXTRAS: extras.unknown() | if_set(notices=more_foreign),
+                EXTRAS: extras.unknown() | if_set(notices=more_foreign, orders=foreign_orders),
             }
         ),
     )
@@ -79,6 +86,9 @@ def write_marks(marks: Marks) -> dict[str, str | None]:
     extras = if_set(
         notices=[raw for raw in notices if raw["source"] not in _FIRST_SOURCES],
         additions=if_set(**{notice.key: write_additions(notice) for notice in marks.notices}),
+        cordoned_by_hand=marks.cordoned_by_hand,
+        tainted=marks.tainted,
+        orders=[_write_order(order) for order in marks.orders],
         drain=if_set(id=marks.drain_id, teller=marks.teller),
     )
     return {MARKS: _text(base, marks, MARKS), EXTRAS: _text(extras, marks, EXTRAS)}
@@ -107,6 +117,31 @@ def _read_notices(fields: Fields, additions: Mapping[str, Json]) -> tuple[list[N
         except Damaged as error:
             log.warning(f"Ignoring part of a node's marks: {error}")
     return notices, foreign
+
+
+def _read_orders(extras: Fields) -> tuple[list[Order], list[Json]]:
+    orders, foreign = [], []
+    for raw in extras.maybe("orders", each(by_name(anything))) or ():
+        fields = Fields(raw, "an order")
+        try:
+            order = Order(
+                command=_COMMANDS[fields.take("command", text("|".join(_COMMANDS)))],
+                by=fields.take("by", text()),
+                at=fields.take("at", moment),
+                notices=fields.take("notices", each(text())),
+                until=fields.take("until", moment, 0.0),
+                unknown=fields.unknown(),
+            )
+            orders.append(order)
+        except Damaged:
+            foreign.append(raw)
+    return orders, foreign
+
+
+def _write_order(order: Order) -> Json:
+    [name] = (name for name, command in _COMMANDS.items() if command is order.command)
+    known = {"command": name, "by": order.by, "at": order.at, "notices": list(order.notices)}
+    return with_unknown(known | if_set(until=order.until), order.unknown)
 
 
 def _text(known: Json, marks: Marks, name: str) -> str | None:

@@ -8,6 +8,7 @@ SOURCES = {
     "spot": Source.SPOT,
     "rebalance": Source.REBALANCE,
     "manual": Source.MANUAL,
+    "maintenance": Source.MAINTENANCE,
 }
 _NAMES = {source: name for name, source in SOURCES.items()}
 
@@ -30,6 +31,8 @@ def read_notice(fields: Fields) -> Notice:
         ended=fields.take("ended", flag, False),
         limit=fields.take("limit", moment, NEVER),
         evicts=not fields.take("cordon_only", flag, False),
+        group=fields.take("group", text(), ""),
+        hook=fields.take("hook", text(), ""),
         unknown=fields.unknown(),
     )
 
@@ -49,4 +52,9 @@ def write_notice(notice: Notice) -> Json:
 
 def write_additions(notice: Notice) -> Json:
     """What the first release drops when it rewrites a notice."""
-    return if_set(limit=notice.limit < NEVER and notice.limit, cordon_only=not notice.evicts)
+    return if_set(
+        limit=notice.limit < NEVER and notice.limit,
+        cordon_only=not notice.evicts,
+        group=notice.group,
+        hook=notice.hook,
+    )

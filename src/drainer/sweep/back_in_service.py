@@ -24,7 +24,14 @@ def should_restore(node: Node, now: float) -> bool:
     marks = node.marks
     if marks.has_foreign_notices or any(
         notice.traits.inevitable and now < notice.deadline + _RECLAIM_SECONDS
-        for notice in marks.notices
+        for notice in marks.standing
+    ):
+        return False
+    # A cancel must outlast its notice, or a sleeping drain or a repeated event would begin again.
+    called_off = [n for n in marks.notices if n not in marks.standing]
+    if not marks.left_service and any(
+        now < notice.deadline and not (notice.traits.by_hand and notice.ended)
+        for notice in called_off
     ):
         return False
     if not node.cordoned:

@@ -10,6 +10,8 @@ from drainer.fleet.services import Services
 from drainer.function.lifecycle import Lifecycle
 from drainer.function.reply import reply_from
 from drainer.model.checkpoint import Checkpoint, LifecycleAction
+from drainer.model.deadline import deadline_for
+from drainer.model.marks import Marks
 from drainer.model.notice import SWEPT, Notice, Source, notice_id
 from drainer.model.objects import Node
 from drainer.sweep import checks
@@ -33,7 +35,7 @@ def start_lost_drains(
     services: Services, groups: Sequence[scaling.Group], marked: Sequence[Node]
 ) -> tuple[list[str], list[checks.Finding]]:
     """The executions that it started, and what failed on the way."""
-    recorded = {n.marks.instance_id: n.marks.notice(Source.HOOK) for n in marked}
+    recorded = {node.marks.instance_id: node.marks for node in marked}
     started: list[str] = []
     failures, waiting = [], []
     for group in groups:
@@ -57,7 +59,7 @@ def start_lost_drains(
             continue
         action = LifecycleAction(group_name, services.settings.hook_name, instance_id)
         try:
-            if lost := _lost_drain(services, action, recorded.get(instance_id)):
+            if lost := _lost_drain(services, action, recorded.get(instance_id, Marks())):
                 name, payload = lost.execution_name, reply_from(lost)
                 started.append(executions.ensure_running(services.account, arn, name, payload))
                 log.warning(f"Nothing was draining {instance_id}: started execution {started[-1]}")
@@ -66,10 +68,8 @@ def start_lost_drains(
     return started, failures
 
 
-def _lost_drain(
-    services: Services, action: LifecycleAction, recorded: Notice | None
-) -> Checkpoint | None:
-    now, settings = services.clock.now(), services.settings
+def _lost_drain(services: Services, action: LifecycleAction, marks: Marks) -> Checkpoint | None:
+    now, settings, recorded = services.clock.now(), services.settings, marks.notice(Source.HOOK)
     if recorded and not recorded.ended and recorded.is_attended(now):
         return None
     # The lifecycle state does not say whose hook waits; a heartbeat does.
@@ -89,4 +89,5 @@ def _lost_drain(
     lost = Checkpoint(action.instance_id, notice, action, settings.timeout_result, action.group)
     lifecycle = Lifecycle(lost, services)
     notice = lifecycle.with_limits(notice)
-    return replace(lost, notice=notice, heartbeat_seconds=lifecycle.heartbeat_seconds)
+    lost = replace(lost, notice=notice, heartbeat_seconds=lifecycle.heartbeat_seconds)
+    return replace(lost, deadline_at=deadline_for(notice, marks).at)
