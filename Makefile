@@ -7,7 +7,7 @@ BIN := .venv/bin
 export AWS_EC2_METADATA_DISABLED := true
 export SAM_CLI_TELEMETRY := 0
 
-.PHONY: test lint demo bench lock
+.PHONY: test lint demo bench bundle lock
 
 test: lint
 	$(BIN)/python -m sandbox.tools
@@ -27,6 +27,14 @@ demo: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks $(CASES)
+
+# What `sam build` makes, as a zip for Terraform. It needs only Python and pip.
+DIST ?= dist
+bundle:
+	rm -rf "$(DIST)/bundle" "$(DIST)/drainer.zip"
+	$(PYTHON) src/build_bundle.py "$(DIST)/bundle"
+	$(PYTHON) terraform/zip_bundle.py "$(DIST)/bundle" "$(DIST)/drainer.zip"
+	rm -rf "$(DIST)/bundle"
 
 # The bundle's pins come first, so that the tests run on the versions that ship.
 COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate

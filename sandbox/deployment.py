@@ -1,4 +1,4 @@
-"""What CloudFormation does with the template, as far as it bears on settings, IAM and hooks."""
+"""What a deployment does to the sandbox: the function's settings, the roles, and the hooks."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -50,21 +50,42 @@ class Deployment:
             for role, statements in self._aws.policies.items():
                 statements += template.statements(role)
 
-    def pin(self, variables: Mapping[str, str], policies: dict[str, list[dict]]) -> None:
+    def _pin(self, variables: Mapping[str, str], policies: dict[str, list[dict]]) -> None:
         """Exactly these, whatever the function is invoked with."""
         self._is_pinned, self._aws.policies = True, policies
-        self._settings.clear()
-        self._settings |= variables
+        self._settings |= dict.fromkeys(self._settings, "") | dict(variables)
+
+    def adopt(self, function_name: str) -> None:
+        """Runs as a function that Terraform made in the account, with its roles as they are now."""
+        function = self._aws.client("lambda").get_function_configuration(FunctionName=function_name)
+        variables = function["Environment"]["Variables"]
+        machine = self._aws.client("stepfunctions").describe_state_machine(
+            stateMachineArn=variables["STATE_MACHINE_ARN"]
+        )
+        roles = {FUNCTION: function["Role"], MACHINE: machine["roleArn"]}
+        self._pin(variables, {role: self._statements_of(arn) for role, arn in roles.items()})
+
+    def _statements_of(self, role_arn: str) -> list[dict]:
+        iam, role = self._aws.client("iam"), {"RoleName": role_arn.rpartition("/")[2]}
+        documents = [
+            iam.get_role_policy(**role, PolicyName=name)["PolicyDocument"]
+            for name in iam.list_role_policies(**role)["PolicyNames"]
+        ]
+        for each in iam.list_attached_role_policies(**role)["AttachedPolicies"]:
+            version = iam.get_policy(PolicyArn=each["PolicyArn"])["Policy"]["DefaultVersionId"]
+            found = iam.get_policy_version(PolicyArn=each["PolicyArn"], VersionId=version)
+            documents.append(found["PolicyVersion"]["Document"])
+        return [statement for document in documents for statement in document["Statement"]]
 
     def deploy(self, new: Template) -> str:
-        """Returns the problems that the relay reported."""
+        """As CloudFormation would. Returns the problems that the relay reported."""
         old = self._template
         if refusals := new.refusals():
             raise DeploymentFailed(" ".join(refusals))
         self._custom_resource("CheckedSettings", new, old)
         verb = "UPDATE" if old else "CREATE"
         self._aws.stack_status = f"{verb}_IN_PROGRESS"
-        self.pin(new.variables(), _policies(new, outgoing=old))
+        self._pin(new.variables(), _policies(new, outgoing=old))
         problems = self._custom_resource("AttachedHooks", new, old)
         had, wanted = _hooks(old), _hooks(new)
         for key, hook in wanted.items():

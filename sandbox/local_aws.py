@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 from xml.sax.saxutils import escape
 
 import boto3
@@ -40,15 +40,16 @@ class Fault:
 
 
 class LocalAws:
-    def __init__(self, invoke: Callable[[dict], tuple[dict, bool]]) -> None:
+    def __init__(self, invoke: Callable[[str, dict], tuple[dict, bool]]) -> None:
         self.lifecycles = Lifecycles()
         self.calls: list[tuple[str, str]] = []  # role and action
         self.denied: list[tuple[str, str, str]] = []  # role, action and resource
         self.policies: dict[str, list[dict]] = {FUNCTION: [], MACHINE: []}  # their statements
         self.stack_status = "CREATE_COMPLETE"
+        self.access_entries: dict[tuple[str, str], dict] = {}  # by cluster and principal
         self.faults: list[Fault] = []
         self.endpoint: Callable[[], tuple[str, Path]] | None = None  # the cluster's URL and CA
-        self._invoke = invoke
+        self.invoke = invoke
         self._halted = False
         self._server = Server(self._respond)
         self.url = self._server.url
@@ -84,6 +85,7 @@ class LocalAws:
         self.lifecycles = Lifecycles()
         self.calls.clear()
         self.denied.clear()
+        self.access_entries.clear()
         self.faults.clear()
         self.policies = {FUNCTION: [], MACHINE: []}
         self.stack_status = "CREATE_COMPLETE"
@@ -116,9 +118,12 @@ class LocalAws:
             if refusal := self._refusal(role, action, parameters, exchange.path):
                 return _refuse(exchange, service, *refusal)
         if service == "lambda" and exchange.path.partition("?")[0].endswith("/invocations"):
-            payload, failed = self._invoke(json.loads(exchange.body))
+            name = unquote(exchange.path.split("/")[3]).rpartition(":")[2]
+            payload, failed = self.invoke(name, json.loads(exchange.body))
             headers = {"X-Amz-Function-Error": "Unhandled"} if failed else {}
             return exchange.answer(200, json.dumps(payload).encode(), headers)
+        if service == "eks" and "/access-entries" in exchange.path:
+            return self._access_entry(exchange)
         if service == "eks":
             return self._describe_cluster(exchange)
         if operation in _FIXED_ANSWERS:
@@ -179,6 +184,20 @@ class LocalAws:
                     fault.before()
                 return fault.code
         return None
+
+    def _access_entry(self, exchange: Exchange) -> None:
+        """Only kept and read back: the authenticator knows the function without one."""
+        _, _, cluster, _, *principal = exchange.path.partition("?")[0].split("/")
+        if exchange.command == "POST":
+            entry = {**json.loads(exchange.body), "clusterName": cluster, "createdAt": 0}
+            self.access_entries[cluster, entry["principalArn"]] = entry | {"modifiedAt": 0}
+        elif (key := (cluster, unquote(principal[0]))) not in self.access_entries:
+            return _refuse(exchange, "eks", "ResourceNotFoundException", "no such access entry")
+        elif exchange.command == "DELETE":
+            entry = self.access_entries.pop(key)
+        else:
+            entry = self.access_entries[key]
+        return exchange.answer(200, json.dumps({"accessEntry": entry}).encode())
 
     def _describe_cluster(self, exchange: Exchange) -> None:
         name = exchange.path.rpartition("/")[2]

@@ -105,7 +105,9 @@ class Sandbox(ExitStack):
             steps.callback(self.machines.reset)
             steps.callback(self.halt)
 
-    def _invoke(self, event: dict) -> tuple[dict, bool]:
+    def _invoke(self, name: str, event: dict) -> tuple[dict, bool]:
+        if name != FUNCTION_NAME:
+            self.deployment.adopt(name)
         invocation = self.start(event)
         invocation.finished.wait()
         return invocation.error or invocation.reply, bool(invocation.error)

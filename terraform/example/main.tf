@@ -1,0 +1,33 @@
+# Covers every group of one EKS cluster. Run `make bundle` and apply k8s/rbac.yaml first.
+
+terraform {
+  required_providers {
+    aws = { source = "hashicorp/aws" }
+  }
+}
+
+# The region and credentials come from the environment.
+provider "aws" {}
+
+variable "cluster_name" {
+  description = "The EKS cluster."
+  type        = string
+}
+
+variable "group_tags" {
+  description = "Tags that mark its groups, if they are not the usual ones."
+  type        = list(string)
+  default     = []
+}
+
+module "drainer" {
+  source = "./.."
+
+  name         = "drainer-${var.cluster_name}"
+  cluster_name = var.cluster_name
+  group_tags   = var.group_tags
+}
+
+output "check_with" {
+  value = "drainer check --stack ${module.drainer.function_name}"
+}

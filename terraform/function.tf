@@ -1,0 +1,143 @@
+data "aws_partition" "current" {}
+data "aws_region" "current" {}
+data "aws_caller_identity" "current" {}
+
+locals {
+  partition = data.aws_partition.current.partition
+  region    = data.aws_region.current.region
+  here      = "${local.region}:${data.aws_caller_identity.current.account_id}"
+  bundle    = coalesce(var.bundle, "${path.module}/../dist/drainer.zip")
+
+  cluster_tags = ["kubernetes.io/cluster/${var.cluster_name}", "eks:cluster-name=${var.cluster_name}"]
+  group_tags   = length(var.auto_scaling_groups) + length(var.group_tags) == 0 ? local.cluster_tags : var.group_tags
+
+  # Built from its name, because a reference would be circular.
+  machine_name = coalesce(var.state_machine_name, var.name)
+  machine_arn  = "arn:${local.partition}:states:${local.here}:stateMachine:${local.machine_name}"
+
+  settings = {
+    CLUSTER_NAME                = var.cluster_name
+    KUBE_CONFIG_BUCKET          = var.kube_config_bucket
+    KUBE_CONFIG_OBJECT          = var.kube_config_object
+    AUTO_SCALING_GROUPS         = join(",", var.auto_scaling_groups)
+    GROUP_TAGS                  = join(",", local.group_tags)
+    LIFECYCLE_HOOK_NAME         = var.lifecycle_hook_name
+    ATTACH_HOOKS                = var.create_hooks
+    HEARTBEAT_TIMEOUT_SECONDS   = var.heartbeat_timeout_seconds
+    STACK_NAME                  = var.name
+    STATE_MACHINE_ARN           = local.machine_arn
+    NOTIFICATION_TOPIC_ARN      = var.notification_topic_arn
+    NOTIFICATION_TOPIC_KEY_ARN  = var.notification_topic_key_arn
+    DRAIN_TIMEOUT_SECONDS       = var.drain_timeout_seconds
+    HANDOFF_AFTER_SECONDS       = var.handoff_after_seconds
+    TIMEOUT_RESULT              = var.timeout_result
+    POD_SELECTOR                = var.pod_selector
+    DRY_RUN                     = var.dry_run ? "true" : ""
+    ON_DEADLINE                 = var.on_deadline
+    ON_REBALANCE                = var.on_rebalance
+    ON_MAINTENANCE              = var.on_maintenance
+    AFTER_SHUTDOWN              = var.after_shutdown
+    KEEP_SERVING                = var.keep_serving
+    KEEP_SERVING_SECONDS        = var.keep_serving_seconds
+    MAX_PARALLEL_DRAINS         = var.max_parallel_drains
+    WAIT_ANNOTATIONS            = join(",", var.wait_annotations)
+    RUNNING_JOBS                = var.running_jobs
+    WAIT_NAMESPACES             = join(",", var.wait_namespaces)
+    SKIP_NAMESPACES             = join(",", var.skip_namespaces)
+    SURGE                       = var.surge
+    EXCLUDE_FROM_LOAD_BALANCERS = var.exclude_from_load_balancers
+    WAIT_FOR_TARGET_GROUPS      = var.wait_for_target_groups
+  }
+  variables = { for name, value in local.settings : name => tostring(value) if value != null && value != "" }
+  longest   = [for name, value in local.variables : name if length(value) == max(values(local.lengths)...)][0]
+  lengths   = { for name, value in local.variables : name => length(value) }
+}
+
+resource "aws_lambda_function" "this" {
+  function_name    = var.name
+  filename         = local.bundle
+  source_code_hash = fileexists(local.bundle) ? filebase64sha256(local.bundle) : null
+  handler          = "drainer.handler.lambda_handler"
+  runtime          = "python3.13"
+  architectures    = [var.architecture]
+  memory_size      = 512
+  timeout          = 300
+  role             = aws_iam_role.this["function"].arn
+  tags             = var.tags
+
+  environment {
+    variables = local.variables
+  }
+
+  logging_config {
+    log_format = "Text"
+    log_group  = aws_cloudwatch_log_group.this.name
+  }
+
+  dynamic "vpc_config" {
+    for_each = length(var.subnet_ids) > 0 ? [true] : []
+    content {
+      subnet_ids         = var.subnet_ids
+      security_group_ids = var.security_group_ids
+    }
+  }
+
+  depends_on = [aws_iam_role_policy.function, aws_iam_role_policy_attachment.vpc]
+
+  lifecycle {
+    precondition {
+      condition     = fileexists(local.bundle)
+      error_message = "There is no bundle at ${local.bundle}. Run `make bundle`, or set bundle."
+    }
+    precondition {
+      condition     = length(jsonencode(local.variables)) <= 4096
+      error_message = "The settings take ${length(jsonencode(local.variables))} bytes, and Lambda allows 4096. The longest is ${local.longest}."
+    }
+    precondition {
+      condition     = try(split(":", var.notification_topic_arn)[3], local.region) == local.region
+      error_message = "notification_topic_arn must be a topic in ${local.region}: nothing reaches another region's."
+    }
+  }
+}
+
+resource "aws_lambda_function_event_invoke_config" "this" {
+  function_name = aws_lambda_function.this.function_name
+  # A notice that is hours old may be of an instance that has come back.
+  maximum_event_age_in_seconds = 900
+  maximum_retry_attempts       = 2
+
+  destination_config {
+    on_failure {
+      destination = aws_sqs_queue.failed_events.arn
+    }
+  }
+}
+
+resource "aws_cloudwatch_log_group" "this" {
+  name_prefix       = "/aws/lambda/${var.name}-"
+  retention_in_days = var.log_retention_days
+  skip_destroy      = true # it says which hooks a destroy left
+  tags              = var.tags
+}
+
+resource "aws_sfn_state_machine" "this" {
+  name     = local.machine_name
+  role_arn = aws_iam_role.this["machine"].arn
+  tags     = var.tags
+  definition = templatefile("${path.module}/../statemachine/drain.asl.json", {
+    Partition   = local.partition
+    FunctionArn = aws_lambda_function.this.arn
+  })
+
+  depends_on = [aws_iam_role_policy.machine]
+}
+
+resource "aws_eks_access_entry" "this" {
+  # The cluster's name may be unknown at plan time, so it is looked at only with a kubeconfig.
+  count = var.create_access_entry && (var.kube_config_bucket == "" ? true : var.cluster_name != "") ? 1 : 0
+
+  cluster_name      = var.cluster_name
+  principal_arn     = aws_iam_role.this["function"].arn
+  kubernetes_groups = ["node-drainer"]
+  tags              = var.tags
+}

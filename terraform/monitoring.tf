@@ -1,0 +1,103 @@
+locals {
+  function = aws_lambda_function.this.function_name
+  alarms = {
+    timed-out = {
+      description = "A drain reached its deadline with something left. Its verdict in the log says what."
+      metric      = "TimedOut"
+    }
+    forced = {
+      description = "Pods were deleted past their budgets."
+      metric      = "PodsForced"
+    }
+    failed-executions = {
+      description = "The function was still failing at a drain's deadline."
+      namespace   = "AWS/States"
+      metric      = "ExecutionsFailed"
+      dimensions  = { StateMachineArn = aws_sfn_state_machine.this.arn }
+    }
+    undelivered-events = {
+      description = "An event did not reach the function, or the function failed on it. Read it in the queue, then delete it."
+      namespace   = "AWS/SQS"
+      # The depth, because an idle queue's first datapoint comes too late for an alarm to see it.
+      metric     = "ApproximateNumberOfMessagesVisible"
+      dimensions = { QueueName = aws_sqs_queue.failed_events.name }
+      statistic  = "Maximum"
+    }
+    failed-checks = {
+      description = "For ten minutes every sweep has failed a check. Run drainer check."
+      metric      = "FailedChecks"
+      statistic   = "Minimum"
+      periods     = 2
+    }
+  }
+
+  graphs = [
+    {
+      title   = "Outcomes"
+      stat    = "Sum"
+      metrics = [for name in ["Drained", "NoNode", "Stuck", "TimedOut", "Ended"] : ["NodeDrainer", name, "service", local.function]]
+    },
+    {
+      title = "Seconds from notice to verdict"
+      stat  = "p50"
+      metrics = [
+        ["NodeDrainer", "DrainSeconds", "service", local.function],
+        ["NodeDrainer", "DrainSeconds", "service", local.function, { stat = "Maximum" }],
+      ]
+    },
+    {
+      title   = "Pods, and workloads that lost their last one"
+      stat    = "Sum"
+      metrics = [for name in ["PodsEvicted", "PodsForced", "WorkloadsDown"] : ["NodeDrainer", name, "service", local.function]]
+    },
+    {
+      title = "Trouble"
+      stat  = "Sum"
+      metrics = concat(
+        [for name in ["FailedChecks", "DrainsRecovered"] : ["NodeDrainer", name, "service", local.function]],
+        [for name in ["Errors", "Throttles"] : ["AWS/Lambda", name, "FunctionName", local.function]],
+      )
+    },
+  ]
+}
+
+resource "aws_cloudwatch_metric_alarm" "this" {
+  for_each = local.alarms
+
+  alarm_name          = "${var.name}-${each.key}"
+  alarm_description   = each.value.description
+  namespace           = try(each.value.namespace, "NodeDrainer")
+  metric_name         = each.value.metric
+  dimensions          = try(each.value.dimensions, { service = local.function })
+  statistic           = try(each.value.statistic, "Sum")
+  period              = 300
+  evaluation_periods  = try(each.value.periods, 1)
+  comparison_operator = "GreaterThanThreshold"
+  threshold           = 0
+  treat_missing_data  = "notBreaching"
+  alarm_actions       = compact([var.notification_topic_arn])
+  tags                = var.tags
+}
+
+resource "aws_cloudwatch_dashboard" "this" {
+  dashboard_name = "${var.name}-${local.region}"
+  dashboard_body = jsonencode({
+    widgets = concat(
+      [{
+        type       = "alarm", width = 24, height = 3
+        properties = { title = "Alarms", alarms = [for alarm in aws_cloudwatch_metric_alarm.this : alarm.arn] }
+      }],
+      [for graph in local.graphs : {
+        type       = "metric", width = 12, height = 6
+        properties = merge(graph, { region = local.region, period = 300 })
+      }],
+      [{
+        type = "log", width = 24, height = 8
+        properties = {
+          title = "Verdicts", region = local.region, view = "table"
+          query = "SOURCE '${aws_cloudwatch_log_group.this.name}' | filter ispresent(verdict.outcome) | fields @timestamp, instance_id, node, verdict.duration_seconds, message | sort @timestamp desc | limit 50"
+        }
+      }],
+    )
+  })
+}

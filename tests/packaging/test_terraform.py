@@ -1,0 +1,97 @@
+"""terraform/, applied to the sandbox with OpenTofu."""
+
+import re
+import subprocess
+
+import pytest
+
+from sandbox import ROOT, tools
+from sandbox.authenticator import CLUSTER, OPERATOR_KEY
+from sandbox.processes import until
+from sandbox.template import EVERYTHING_ON, MACHINE
+from sandbox.tofu import Tofu
+
+NAME = f"drainer-{CLUSTER}"
+TOPIC = EVERYTHING_ON["NotificationTopicArn"]
+
+
+def test_the_example_applies_drains_a_node_follows_a_change_and_leaves_no_hook(scene, tmp_path):
+    hooks, cluster = scene.aws.lifecycles.hooks, f"-var=cluster_name={CLUSTER}"
+    scene.add_group("shop", {"team": "shop"}, hook=False)
+    hooks.clear()
+    tofu = Tofu(scene.box, tmp_path)
+
+    tofu.run("apply", "-auto-approve", cluster)
+
+    assert "No changes." in tofu.run("plan", "-detailed-exitcode", cluster)
+    assert {key: hook.metadata for key, hook in hooks.items()} == {
+        (scene.group, "node-drainer"): f"node-drainer stack {NAME}"
+    }
+    [entry] = scene.aws.access_entries.values()
+    assert (entry["clusterName"], entry["kubernetesGroups"]) == (CLUSTER, ["node-drainer"])
+
+    scale_in(scene)
+    check = [ROOT / ".venv/bin/drainer", "check", "--stack", NAME]
+    told = subprocess.run(check, env=scene.box.environment(OPERATOR_KEY), capture_output=True)
+    assert told.returncode == 0, told
+
+    # The old tag's group loses its hook, which needs the old policy to outlast the change.
+    other_tags = '-var=group_tags=["team=shop"]'
+    tofu.run("apply", "-auto-approve", cluster, other_tags)
+    assert (list(hooks), scene.aws.denied) == ([("shop", "node-drainer")], [])
+
+    # All that comes after the hooks goes with them. The rest would only add minutes of waiting.
+    only_hooks = "-target=module.drainer.aws_lambda_invocation.hooks"
+    tofu.run("destroy", "-auto-approve", cluster, other_tags, only_hooks)
+    assert hooks == {}
+    assert scene.aws.client("events").list_targets_by_rule(Rule=f"{NAME}-sweep")["Targets"] == []
+
+
+def scale_in(scene):
+    """Through the function's role, the state machine and its role, as the module made them."""
+    host = scene.host()
+    scene.apps.blocked_pod("db", host.node)
+    event, action = scene.terminate(host)
+    scene.box.deployment.adopt(NAME)
+
+    assert scene.invoke(event, HANDOFF_AFTER_SECONDS=0)["done"] is False
+    scene.apps.unblock("db")
+
+    machine = {"stateMachineArn": scene.settings["STATE_MACHINE_ARN"], "statusFilter": "SUCCEEDED"}
+    assert machine["stateMachineArn"].endswith(f":{NAME}")
+    until(
+        lambda: scene.aws.client("stepfunctions").list_executions(**machine)["executions"], "", 120
+    )
+    assert (action.result, scene.audit.evicted()) == ("CONTINUE", ["db"])
+    assert (scene.aws.count("lambda:", MACHINE) > 0, scene.aws.denied) == (True, [])
+    scene.set_state(host, "Terminated")
+
+
+REFUSED = [
+    ({"cluster_name": ""}, "cluster_name must be set"),
+    ({"name": "n" * 37}, "name takes up to 36"),
+    ({"group_tags": ["team=*"]}, "group_tags takes key or key=value"),
+    ({"auto_scaling_groups": ["a,b"]}, "auto_scaling_groups takes one name an item"),
+    ({"max_parallel_drains": 0}, "max_parallel_drains takes a number from 1"),
+    ({"subnet_ids": ["a"]}, "subnet_ids needs security_group_ids"),
+    ({"notification_topic_arn": f"{TOPIC}.fifo"}, "cannot reach a FIFO one"),
+    ({"notification_topic_arn": TOPIC.replace("us-east", "eu-west")}, "a topic in us-east-1"),
+    ({"pod_selector": "a" * 3900}, "Lambda allows 4096. The longest is POD_SELECTOR"),
+    ({"bundle": "missing.zip"}, "Run `make bundle`"),
+]
+
+
+def test_bad_settings_are_refused_with_the_cause(box, tmp_path):
+    modules = {f"m{n}": {"cluster_name": "a", **given} for n, (given, _) in enumerate(REFUSED)}
+
+    with pytest.raises(RuntimeError) as refusal:
+        Tofu(box, tmp_path, modules).run("plan", "-concise", "-consolidate-errors=false")
+
+    told = re.sub(r"\s+", " ", str(refusal.value))
+    assert [words for _, words in REFUSED if words not in told] == []
+
+
+def test_the_module_is_formatted():
+    command = [tools.opentofu() / "tofu", "fmt", "-check", "-recursive", ROOT / "terraform"]
+    done = subprocess.run(command, capture_output=True, text=True, env={})
+    assert (done.returncode, done.stdout) == (0, "")
