@@ -358,7 +358,9 @@ Resources:
           Properties:
             Pattern:
               source: [aws.ec2]
-              detail-type: [EC2 Capacity Reservation Instance Interruption Warning]
+              detail-type: # AWS's guide has given it under both names
+                - EC2 Capacity Reservation Instance Interruption Warning
+                - EC2 Interruptible Capacity Reservation Instance Interruption Warning
             DeadLetterConfig:
               Arn: !GetAtt FailedEvents.Arn
             RetryPolicy:
@@ -965,6 +967,21 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [HasTopic, [!Ref NotificationTopicArn], !Ref "AWS::NoValue"]
 
+  HooksLeftBehindAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A group that is no longer ours still has our hook, which delays its terminations. The function's log has the command that removes it.
+      Namespace: NodeDrainer
+      MetricName: HooksLeftBehind
+      Dimensions: [{Name: service, Value: !Ref Function}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasTopic, [!Ref NotificationTopicArn], !Ref "AWS::NoValue"]
+
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
@@ -973,7 +990,7 @@ Resources:
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
             "${TimedOutAlarm.Arn}", "${ForcedAlarm.Arn}", "${FailedExecutionsAlarm.Arn}",
-            "${UndeliveredEventsAlarm.Arn}", "${FailedChecksAlarm.Arn}"]}},
+            "${UndeliveredEventsAlarm.Arn}", "${FailedChecksAlarm.Arn}", "${HooksLeftBehindAlarm.Arn}"]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Outcomes", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
               ["NodeDrainer", "Drained", "service", "${Function}"],
@@ -994,6 +1011,7 @@ Resources:
             "title": "Trouble", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
               ["NodeDrainer", "FailedChecks", "service", "${Function}"],
               ["NodeDrainer", "DrainsRecovered", "service", "${Function}"],
+              ["NodeDrainer", "HooksLeftBehind", "service", "${Function}"],
               ["AWS/Lambda", "Errors", "FunctionName", "${Function}"],
               ["AWS/Lambda", "Throttles", "FunctionName", "${Function}"]]}},
           {"type": "log", "width": 24, "height": 8, "properties": {

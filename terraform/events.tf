@@ -17,8 +17,11 @@ locals {
     reservation = {
       max_age_seconds = 120
       pattern = jsonencode({
-        source      = ["aws.ec2"]
-        detail-type = ["EC2 Capacity Reservation Instance Interruption Warning"]
+        source = ["aws.ec2"]
+        detail-type = [
+          "EC2 Capacity Reservation Instance Interruption Warning",
+          "EC2 Interruptible Capacity Reservation Instance Interruption Warning",
+        ]
       })
     }
     rebalance = var.on_rebalance == "ignore" ? null : {

@@ -54,7 +54,7 @@ locals {
 }
 
 resource "aws_lambda_function" "this" {
-  function_name    = var.name
+  function_name    = var.name # the command line's --stack finds it by this
   filename         = local.bundle
   source_code_hash = fileexists(local.bundle) ? filebase64sha256(local.bundle) : null
   handler          = "drainer.handler.lambda_handler"

@@ -23,6 +23,10 @@ locals {
       dimensions = { QueueName = aws_sqs_queue.failed_events.name }
       statistic  = "Maximum"
     }
+    hooks-left-behind = {
+      description = "A group that is no longer ours still has our hook, which delays its terminations. The function's log has the command that removes it."
+      metric      = "HooksLeftBehind"
+    }
     failed-checks = {
       description = "For ten minutes every sweep has failed a check. Run drainer check."
       metric      = "FailedChecks"
@@ -54,7 +58,7 @@ locals {
       title = "Trouble"
       stat  = "Sum"
       metrics = concat(
-        [for name in ["FailedChecks", "DrainsRecovered"] : ["NodeDrainer", name, "service", local.function]],
+        [for name in ["FailedChecks", "DrainsRecovered", "HooksLeftBehind"] : ["NodeDrainer", name, "service", local.function]],
         [for name in ["Errors", "Throttles"] : ["AWS/Lambda", name, "FunctionName", local.function]],
       )
     },

@@ -7,9 +7,11 @@ import re
 import runpy
 import subprocess
 import sys
+import zipfile
 
 import pytest
 import urllib3
+import yaml
 
 from sandbox import ROOT, bundle, tools
 from sandbox.processes import free_port, until
@@ -25,6 +27,13 @@ options = {"parameter_overrides": {"ClusterName": "sandbox"}, "language_extensio
 stacks, _ = SamLocalStackProvider.get_stacks("template.yaml", **options)
 print(json.dumps(SamFunctionProvider(stacks).get("Function").environment["Variables"]))
 """
+# What `sam local invoke` would run. Its parsing is SAM's own; the rest would need Docker.
+LOCAL_FUNCTION = """
+from samcli.cli.main import cli
+from samcli.commands.local.invoke import cli as invoke
+invoke.do_cli = lambda context, function, *_, **__: print(function)
+cli(["local", "invoke", "-e", "events/terminate.json"])
+"""
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the emulator and the bundle are for Linux")
@@ -35,6 +44,10 @@ def test_the_built_bundle_drains_a_node_in_the_runtime_emulator(scene, host, tmp
     ]
     assert len(list(folder.glob("pydantic_core/*.so"))) == 2
     assert list(folder.glob("drainer/__pycache__/handler.cpython-313.pyc"))
+    built = (tmp_path / "built/template.yaml").read_text()
+    assert not [
+        e for e in yaml.parse(built) if isinstance(e, yaml.AliasEvent)
+    ]  # CloudFormation's limit
     command = [tools.sam() / "python", "-c", LOCAL_VARIABLES]
     local = json.loads(subprocess.check_output(command, cwd=ROOT, env=scene.box.environment()))
     scene.apps.pod("web", host.node)
@@ -72,6 +85,37 @@ def test_the_built_bundle_drains_a_node_in_the_runtime_emulator(scene, host, tmp
     event, action = scene.terminate(host)
     assert invoke(event, scene.settings)["outcome"] == "drained"
     assert (action.result, scene.apps.names_on(host.node)) == ("CONTINUE", [])
+
+
+def test_sam_local_invoke_picks_the_function_and_not_the_relay(box):
+    command = [tools.sam() / "python", "-c", LOCAL_FUNCTION]
+    environment = {**box.environment(), "SAM_CLI_TELEMETRY": "0"}
+    assert subprocess.check_output(command, cwd=ROOT, env=environment, text=True) == "Function\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the bundle is for Linux")
+def test_make_bundle_gives_a_zip_that_runs_by_itself_and_is_the_same_for_the_same_files(tmp_path):
+    environment = {
+        **tools.USER_ENVIRONMENT,
+        "PATH": f"{tools.lambda_python()}:{os.environ['PATH']}",
+    }
+    make = ["make", "bundle", f"DIST={tmp_path}", f"PYTHON={sys.executable}"]
+    subprocess.run(make, cwd=ROOT, env=environment, check=True, capture_output=True)
+    made, folder, again = tmp_path / "drainer.zip", tmp_path / "task", tmp_path / "again.zip"
+    with zipfile.ZipFile(made) as archive:
+        archive.extractall(folder)
+    subprocess.run([sys.executable, ROOT / "terraform/zip_bundle.py", folder, again], check=True)
+    code = "import drainer.handler as h; print(h.lambda_handler({'done': True}, None))"
+
+    told = subprocess.check_output(
+        [tools.lambda_python() / "python3.13", "-S", "-B", "-c", code],
+        cwd=folder,
+        env={},
+        text=True,
+    )
+
+    assert "'outcome': 'ignored'" in told
+    assert made.read_bytes() == again.read_bytes()
 
 
 def test_the_bundle_keeps_the_model_of_every_service_that_the_function_calls():

@@ -139,7 +139,6 @@ def from_sam(template):
             for alarm in alarms
         },
         "dashboard": graphs(template.properties("Dashboard")["DashboardBody"], FUNCTION_NAME),
-        "outputs": set(source()["Outputs"]),
     }
 
 
@@ -197,7 +196,6 @@ def from_terraform(tofu, stack):
             for alarm in each("cloudwatch_metric_alarm")
         },
         "dashboard": graphs(each("cloudwatch_dashboard")[0]["dashboard_body"], stack),
-        "outputs": set(each("cloudformation_stack")[0]["outputs"]),
     }
 
 

@@ -2,6 +2,8 @@
 
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,7 +33,7 @@ def test_the_example_applies_drains_a_node_follows_a_change_and_leaves_no_hook(s
     assert (entry["clusterName"], entry["kubernetesGroups"]) == (CLUSTER, ["node-drainer"])
 
     scale_in(scene)
-    check = [ROOT / ".venv/bin/drainer", "check", "--stack", NAME]
+    check = [Path(sys.executable).with_name("drainer"), "check", "--stack", NAME]
     told = subprocess.run(check, env=scene.box.environment(OPERATOR_KEY), capture_output=True)
     assert told.returncode == 0, told
 
@@ -67,28 +69,32 @@ def scale_in(scene):
     scene.set_state(host, "Terminated")
 
 
-REFUSED = [
-    ({"cluster_name": ""}, "cluster_name must be set"),
+# Terraform stops at the first stage that finds an error, so each stage has its own run.
+WHEN_READ = [
     ({"name": "n" * 37}, "name takes up to 36"),
     ({"group_tags": ["team=*"]}, "group_tags takes key or key=value"),
     ({"auto_scaling_groups": ["a,b"]}, "auto_scaling_groups takes one name an item"),
     ({"max_parallel_drains": 0}, "max_parallel_drains takes a number from 1"),
-    ({"subnet_ids": ["a"]}, "subnet_ids needs security_group_ids"),
     ({"notification_topic_arn": f"{TOPIC}.fifo"}, "cannot reach a FIFO one"),
+]
+WHEN_PLANNED = [
+    ({"cluster_name": ""}, "cluster_name must be set"),
+    ({"subnet_ids": ["a"]}, "subnet_ids needs security_group_ids"),
     ({"notification_topic_arn": TOPIC.replace("us-east", "eu-west")}, "a topic in us-east-1"),
     ({"pod_selector": "a" * 3900}, "Lambda allows 4096. The longest is POD_SELECTOR"),
     ({"bundle": "missing.zip"}, "Run `make bundle`"),
 ]
 
 
-def test_bad_settings_are_refused_with_the_cause(box, tmp_path):
-    modules = {f"m{n}": {"cluster_name": "a", **given} for n, (given, _) in enumerate(REFUSED)}
+@pytest.mark.parametrize("refused", [WHEN_READ, WHEN_PLANNED], ids=["read", "planned"])
+def test_bad_settings_are_refused_with_the_cause(box, tmp_path, refused):
+    modules = {f"m{n}": {"cluster_name": "a", **given} for n, (given, _) in enumerate(refused)}
 
     with pytest.raises(RuntimeError) as refusal:
         Tofu(box, tmp_path, modules).run("plan", "-concise", "-consolidate-errors=false")
 
     told = re.sub(r"\s+", " ", str(refusal.value))
-    assert [words for _, words in REFUSED if words not in told] == []
+    assert [words for _, words in refused if words not in told] == [], told
 
 
 def test_the_module_is_formatted():
