@@ -997,7 +997,9 @@ Resources:
               ["NodeDrainer", "NoNode", "service", "${Function}"],
               ["NodeDrainer", "Stuck", "service", "${Function}"],
               ["NodeDrainer", "TimedOut", "service", "${Function}"],
-              ["NodeDrainer", "Ended", "service", "${Function}"]]}},
+              ["NodeDrainer", "Ended", "service", "${Function}"],
+              ["NodeDrainer", "Released", "service", "${Function}"],
+              ["NodeDrainer", "Cancelled", "service", "${Function}"]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Seconds from notice to verdict", "region": "${AWS::Region}", "stat": "p50", "period": 300, "metrics": [
               ["NodeDrainer", "DrainSeconds", "service", "${Function}"],

@@ -39,7 +39,7 @@ locals {
     {
       title   = "Outcomes"
       stat    = "Sum"
-      metrics = [for name in ["Drained", "NoNode", "Stuck", "TimedOut", "Ended"] : ["NodeDrainer", name, "service", local.function]]
+      metrics = [for name in ["Drained", "NoNode", "Stuck", "TimedOut", "Ended", "Released", "Cancelled"] : ["NodeDrainer", name, "service", local.function]]
     },
     {
       title = "Seconds from notice to verdict"
