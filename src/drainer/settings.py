@@ -15,8 +15,11 @@ PLACEHOLDER_GROUP = "REPLACE-ME"  # the template's default, which `sam local` pa
 _MAX_VALUE_LENGTH = 4096  # all that Lambda allows for the whole environment
 
 _GROUP = (r"[^\x00-\x1f:*\"'\[\]]{1,255}\*?|\*", "group names, each of which may end in *")
+_TAG = (r"[-\w.:/+@ ]{1,128}(=[-\w.:/+@= ]{1,256})?", "tags as key or key=value")
 _ANNOTATION = (r"([-a-z0-9.]+/)?[-\w.]+ *= *[^\x00-\x1f\"'=]+", "annotations as key=value")
 _NAMESPACE = (r"[-a-z0-9*?\[\]!]{1,253}", "namespace names or globs, in lower case")
+
+Tag = tuple[str, str | None]  # None takes any value
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,15 @@ class Settings:
     kubeconfig: str | None = None
     kubeconfig_in_s3: tuple[str, str] | None = None
     groups: tuple[str, ...] = ()
+    group_tags: tuple[Tag, ...] = ()
     hook_name: str = "node-drainer"
+    attach_hooks: bool = False
+    heartbeat_timeout_seconds: int = 600
+    stack_name: str = "node-drainer"
+    stack_id: str | None = None  # under CloudFormation
     state_machine_arn: str | None = None
     topic_arn: str | None = None
+    topic_key_arn: str | None = None
     drain_timeout_seconds: int = 3600
     handoff_after_seconds: int = 60
     timeout_result: str = "CONTINUE"
@@ -43,13 +52,13 @@ class Settings:
 def read_settings(environ: Mapping[str, str]) -> Settings:
     read, default = _Reader(environ), Settings()
     local = (read.text("AWS_SAM_LOCAL") or "false").lower() not in ("false", "0")
-    groups = read.items("AUTO_SCALING_GROUPS", *_GROUP)
-    if len(groups) > MAX_GROUPS:
-        cause = f"AUTO_SCALING_GROUPS may list {MAX_GROUPS} groups, not {len(groups)}"
-        raise BadInput(cause, fix="Use a trailing *, or a second stack.")
-    hook_name = read.matching(
-        "LIFECYCLE_HOOK_NAME", r"[-\w/]{1,255}", "letters, digits, -, _ and /"
+    groups = read_groups(environ, "AUTO_SCALING_GROUPS")
+    tags = read_tags(environ, "GROUP_TAGS")
+    cluster = read.matching(
+        "CLUSTER_NAME", r"[0-9A-Za-z][-\w]{0,99}", "an EKS cluster's name, not its ARN"
     )
+    # `sam local` passes on the template's default, which no sample's made-up group carries.
+    default_tags = ((f"kubernetes.io/cluster/{cluster}", None), ("eks:cluster-name", cluster))
     machine = (
         read.matching("STATE_MACHINE_ARN", r"arn:.+", "a state machine's ARN")
         if not local
@@ -57,15 +66,23 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     )
     topic = read.matching("NOTIFICATION_TOPIC_ARN", r"arn:[^:]+:sns:.+", "an SNS topic's ARN")
     return Settings(
-        cluster_name=read.matching(
-            "CLUSTER_NAME", r"[0-9A-Za-z][-\w]{0,99}", "an EKS cluster's name, not its ARN"
-        ),
+        cluster_name=cluster,
         kubeconfig=read.text("KUBECONFIG"),
         kubeconfig_in_s3=_kubeconfig_in_s3(read),
         groups=() if local and groups == (PLACEHOLDER_GROUP,) else groups,
-        hook_name=hook_name or default.hook_name,
+        group_tags=() if local and tags == default_tags else tags,
+        hook_name=read_hook_name(environ, "LIFECYCLE_HOOK_NAME") or default.hook_name,
+        attach_hooks=read.flag("ATTACH_HOOKS", default=False),
+        heartbeat_timeout_seconds=read.seconds(
+            "HEARTBEAT_TIMEOUT_SECONDS", default.heartbeat_timeout_seconds, 30, 7200
+        ),
+        stack_name=read_stack_name(environ),
+        stack_id=None if local else read.matching("STACK_ID", r"arn:.+", "a stack's ARN"),
         state_machine_arn=machine,
         topic_arn=topic,
+        topic_key_arn=read.matching(
+            "NOTIFICATION_TOPIC_KEY_ARN", r"arn:[^:]+:kms:.+", "a KMS key's ARN"
+        ),
         drain_timeout_seconds=read.seconds(
             "DRAIN_TIMEOUT_SECONDS", default.drain_timeout_seconds, 1, MAX_DRAIN_SECONDS
         ),
@@ -81,6 +98,30 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
         local=local,
         policy=read_policy(environ),
     )
+
+
+def read_groups(source: Mapping[str, str], name: str) -> tuple[str, ...]:
+    groups = _Reader(source).items(name, *_GROUP)
+    if len(groups) > MAX_GROUPS:
+        cause = f"{name} may list {MAX_GROUPS} groups, not {len(groups)}"
+        raise BadInput(cause, fix="Find them by tag, which has no limit, or use a trailing *.")
+    return groups
+
+
+def read_tags(source: Mapping[str, str], name: str) -> tuple[Tag, ...]:
+    pairs = (item.partition("=") for item in _Reader(source).items(name, *_TAG))
+    return tuple((key.strip(), value.strip() or None) for key, _, value in pairs)
+
+
+def read_hook_name(source: Mapping[str, str], name: str) -> str | None:
+    return _Reader(source).matching(name, r"[-\w/]{1,255}", "letters, digits, -, _ and /")
+
+
+def read_stack_name(environ: Mapping[str, str]) -> str:
+    """It marks the hooks that are this deployment's."""
+    read = _Reader(environ)
+    given = read.matching("STACK_NAME", r"[-\w.]{1,255}", "letters, digits, -, _ and .")
+    return given or read.text("AWS_LAMBDA_FUNCTION_NAME") or Settings.stack_name
 
 
 def read_policy(environ: Mapping[str, str]) -> Policy:

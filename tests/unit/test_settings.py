@@ -35,6 +35,23 @@ def test_case_and_spaces_do_not_matter():
     assert owned == ["a", "spot-1"]
 
 
+def test_a_tag_is_a_key_with_or_without_a_value():
+    tags = read_settings({"GROUP_TAGS": "a/b , eks:name = c=d"}).group_tags
+    assert tags == (("a/b", None), ("eks:name", "c=d"))
+
+
+def test_sam_local_drops_the_default_tags_and_keeps_chosen_ones():
+    def tags(**parameters):
+        variables = Template(ClusterName="prod", **parameters).variables()
+        return read_settings({**variables, "AWS_SAM_LOCAL": "true"}).group_tags
+
+    assert (tags(), tags(GroupTags="team=a")) == ((), (("team", "a"),))
+
+
+def test_with_no_stack_the_function_names_the_hooks_owner():
+    assert read_settings({"AWS_LAMBDA_FUNCTION_NAME": "mine"}).stack_name == "mine"
+
+
 @pytest.mark.parametrize(
     ("name", "value", "told"),
     [
@@ -48,6 +65,12 @@ def test_case_and_spaces_do_not_matter():
         ("AUTO_SCALING_GROUPS", '["a", "b"]', "separated by commas"),
         ("AUTO_SCALING_GROUPS", ",", "group names"),
         ("AUTO_SCALING_GROUPS", ",".join(map(str, range(26))), "25 groups"),
+        ("GROUP_TAGS", "team=", "key or key=value"),
+        ("GROUP_TAGS", "=a", "key or key=value"),
+        ("GROUP_TAGS", "kubernetes.io/cluster/*", "key or key=value"),
+        ("GROUP_TAGS", ",", "key or key=value"),
+        ("HEARTBEAT_TIMEOUT_SECONDS", "7201", "from 30 to 7200"),
+        ("NOTIFICATION_TOPIC_KEY_ARN", "alias/topic", "key's ARN"),
         ("SKIP_NAMESPACES", "kube-system monitoring", "separated by commas"),
         ("POD_SELECTOR", "app: web", "not a selector term"),
         ("POD_SELECTOR", "a" * 4097, "4096 characters"),

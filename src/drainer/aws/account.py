@@ -1,5 +1,6 @@
 """Calls to AWS: bounded in time, with errors translated here, once."""
 
+import copy
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -18,12 +19,16 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 _CALL_SECONDS = 8
+BRIEF_SECONDS = 3
+_SHUNNED_SECONDS = 10
 _CONFIG = Config(connect_timeout=2, read_timeout=4, retries={"mode": "standard", "max_attempts": 2})
 _CONFIGS = {
     # Only signs a URL, which EKS accepts for the real regional endpoint alone.
     "sts": _CONFIG.merge(Config(ignore_configured_endpoint_urls=True)),
     "lambda": Config(connect_timeout=5, read_timeout=310, retries={"max_attempts": 0}),
 }
+_ONE_RETRY = Config(retries={"mode": "standard", "max_attempts": 1})
+_THROTTLED = ("Throttling", "ThrottlingException", "RequestLimitExceeded", "ResourceContention")
 _DENIED = ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AuthorizationError")
 
 
@@ -35,6 +40,8 @@ class AwsError(Unavailable):
         super().__init__(plain(f"{what} failed: {code}: {message}"), fix=fix)
         self.code = code
         self.message = message
+        self.is_denied = code in _DENIED
+        self.is_throttled = code in _THROTTLED
 
 
 class Account:
@@ -46,6 +53,14 @@ class Account:
             sorted(item for item in os.environ.items() if item[0].startswith("AWS_"))
         )
         self._clients = _clients_for(profile, region, environment)
+        self._brief_seconds: float | None = None
+        self._hung_at: dict[str, float] = {}  # shared with its brief copies
+
+    def briefly(self, seconds: float = BRIEF_SECONDS) -> "Account":
+        """For calls that a drain can do without. One that has just hung is not made again."""
+        brief = copy.copy(self)
+        brief._brief_seconds = seconds
+        return brief
 
     def call(self, service: str, operation: str, **parameters: object) -> Json:
         def invoke(client: Any) -> Json:
@@ -73,10 +88,12 @@ class Account:
         seconds: float = _CALL_SECONDS,
     ) -> T:
         what = f"{service}:{operation.title().replace('_', '')}"
-        # One call that hangs must leave time for the hand-off after it.
-        seconds = min(seconds, self._allowance.left_seconds() / 2)
         try:
-            return self._allowance.call(what, lambda: action(self._clients.get(service)), seconds)
+            if self._brief_seconds is None:
+                return self._within(seconds, what, lambda: action(self._clients.get(service)))
+            # Making a client is slow on a cold start, and says nothing of AWS.
+            client = self._within(seconds, what, lambda: self._clients.get(service, brief=True))
+            return self._unless_hung(self._brief_seconds, what, lambda: action(client))
         except ClientError as error:
             details = error.response.get("Error", {})
             raise AwsError(what, details.get("Code", ""), details.get("Message", "")) from None
@@ -91,22 +108,37 @@ class Account:
         except BotoCoreError as error:
             raise Unavailable(plain(f"{what} failed: {error}")) from None
 
+    def _within(self, seconds: float, what: str, action: Callable[[], T]) -> T:
+        # One call that hangs must leave time for the hand-off after it.
+        return self._allowance.call(what, action, min(seconds, self._allowance.left_seconds() / 2))
+
+    def _unless_hung(self, seconds: float, what: str, action: Callable[[], T]) -> T:
+        clock = self._allowance.clock
+        if clock.now() < self._hung_at.get(what, 0) + _SHUNNED_SECONDS:
+            raise Unavailable(f"{what}: no answer a moment ago")
+        try:
+            return self._within(seconds, what, action)
+        except Unavailable:
+            self._hung_at[what] = clock.now()
+            raise
+
 
 class _Clients:
     def __init__(self, profile: str | None, region: str | None) -> None:
         self._profile, self._region = profile, region or os.environ.get("AWS_REGION")
         self._session: boto3.Session | None = None
-        self._clients: dict[str, Any] = {}
+        self._clients: dict[tuple[str, bool], Any] = {}
         self._lock = threading.Lock()  # a session is not thread-safe; its clients are
 
-    def get(self, service: str) -> Any:
+    def get(self, service: str, *, brief: bool = False) -> Any:
         with self._lock:
             if self._session is None:
                 self._session = boto3.Session(profile_name=self._profile, region_name=self._region)
-            if service not in self._clients:
+            if (service, brief) not in self._clients:
                 config = _CONFIGS.get(service, _CONFIG)
-                self._clients[service] = self._session.client(service, config=config)
-            return self._clients[service]
+                config = config.merge(_ONE_RETRY) if brief else config
+                self._clients[service, brief] = self._session.client(service, config=config)
+            return self._clients[service, brief]
 
 
 @lru_cache(maxsize=1)
