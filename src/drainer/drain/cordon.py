@@ -32,7 +32,7 @@ class Cordon:
             self._keeper.call_off(Order(Command.CANCEL, UNCORDON, now, tuple(sorted(keys))))
         if not node.cordoned:
             self.since = None
-        known = node.marks.notice(notice.source)
+        known = node.marks.recorded(notice) or node.marks.notice(notice.source)
         # Once joined, a later notice of the same source is not ours to replace.
         if not (known and self.since and known.id != notice.id):
             self.notice = self._keeper.join(self._instance_id, self.notice)

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _ATTEMPTS = 5
 _EXCLUDE_RETRY_SECONDS = 5
+_TAINT = Taint(OUT_OF_SERVICE, "nodeshutdown", "NoExecute")
 
 
 class NodeGone(Exception):
@@ -112,12 +113,11 @@ class NodeKeeper:
 
     def taint(self, instance_id: str) -> None:
         """Out of service. Only for a machine that EC2 has just said is off."""
-        taint = Taint(OUT_OF_SERVICE, "nodeshutdown", "NoExecute")
 
         def tainted(node: Node) -> Node:
             if node.out_of_service or node.sealed:  # we could not record that it is ours
                 return node
-            node = replace(node, taints=(*node.taints, taint))
+            node = replace(node, taints=(*node.taints, _TAINT))
             return node.marked(tainted=True, instance_id=instance_id)
 
         self.amend(tainted)
@@ -126,7 +126,7 @@ class NodeKeeper:
         def untainted(node: Node) -> Node:
             if not node.marks.tainted:
                 return node
-            taints = tuple(taint for taint in node.taints if taint.key != OUT_OF_SERVICE)
+            taints = tuple(taint for taint in node.taints if replace(taint, added="") != _TAINT)
             marks = replace(node.marks, tainted=False)
             is_bare = marks == Marks(instance_id=marks.instance_id)
             return replace(node, taints=taints, marks=Marks() if is_bare else marks)

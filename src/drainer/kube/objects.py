@@ -35,7 +35,7 @@ _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 def read_node(raw: Json) -> Node:
     meta, spec, status = raw["metadata"], raw.get("spec", {}), raw.get("status", {})
     ready = _condition(status, "Ready")
-    silent = ready.get("status") == "Unknown"
+    silent, changed_at = ready.get("status") == "Unknown", _time(ready.get("lastTransitionTime"))
     try:
         marks, sealed = _read_marks(meta), False
     except Damaged as error:
@@ -58,7 +58,9 @@ def read_node(raw: Json) -> Node:
             for each in spec.get("taints") or ()
         ),
         ready=ready.get("status") == "True",
-        silent_since=_time(ready.get("lastTransitionTime")) if silent else None,
+        ready_since=changed_at if ready.get("status") == "True" else None,
+        silent_since=changed_at if silent else None,
+        boot_id=status.get("nodeInfo", {}).get("bootID", ""),
         marks=marks,
         sealed=sealed,
     )

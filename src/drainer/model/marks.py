@@ -14,9 +14,10 @@ class Marks:
     excluded: bool = False  # so is the load balancer label
     cordoned_by_hand: bool = False  # a manual drain's, which only a cancel removes
     tainted: bool = False  # the out-of-service taint is ours
+    replacing_until: float = 0  # it has its group's turn to be replaced
     left_service: bool = False  # seeing the instance in service means that it came back
     drain_id: str = ""  # shared by notices that overlap: one set of Events, one verdict
-    notices: tuple[Notice, ...] = ()  # at most one for each source
+    notices: tuple[Notice, ...] = ()  # at most one for each source, unless it is scheduled
     orders: tuple[Order, ...] = ()  # oldest first
     outcome: str = ""
     teller: str = ""  # who set the outcome, until it has told the verdict
@@ -60,11 +61,16 @@ class Marks:
         return next((each for each in self.notices if each.key == notice.key), None)
 
     def recognised(self, notice: Notice) -> Notice:
-        return recognised(self.notice(notice.source), notice)
+        return recognised(self.recorded(notice) or self.notice(notice.source), notice)
 
     def with_notice(self, notice: Notice) -> "Marks":
-        others = [other for other in self.notices if other.source is not notice.source]
-        return replace(self, notices=tuple(sorted([*others, notice], key=lambda n: n.source)))
+        others = [
+            other
+            for other in self.notices
+            if other.key != notice.key
+            and (notice.traits.scheduled or other.source is not notice.source)
+        ]
+        return replace(self, notices=tuple(sorted([*others, notice], key=lambda n: n.key)))
 
     def joined_by(self, notice: Notice) -> "Marks":
         marks = self

@@ -48,6 +48,8 @@ class Notice:
     ended: bool = False
     limit: float = NEVER  # the hook's global timeout, once it is known
     evicts: bool = True  # otherwise it only cordons
+    back_by: float = NEVER  # when a scheduled reboot is over at the latest
+    boot_id: str = ""  # the node's, before a scheduled deadline
     group: str = ""  # these two are only shown
     hook: str = ""
     unknown: Mapping[str, object] = field(default_factory=dict)  # stored by another release

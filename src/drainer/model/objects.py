@@ -32,7 +32,9 @@ class Node:
     excluded: bool = False  # from load balancers
     taints: tuple[Taint, ...] = ()
     ready: bool = True
+    ready_since: float | None = None
     silent_since: float | None = None  # when Ready became Unknown
+    boot_id: str = ""
     marks: Marks = field(default_factory=Marks)
     sealed: bool = False  # it has marks that cannot be read, and so must not be overwritten
 

@@ -54,6 +54,7 @@ def read_marks(annotations: Mapping[str, str]) -> Marks:
         excluded=base.take("excluded", flag, False),
         cordoned_by_hand=extras.take("cordoned_by_hand", flag, False),
         tainted=extras.take("tainted", flag, False),
+        replacing_until=extras.take("replacing_until", moment, 0.0),
         left_service=base.take("left_service", flag, False),
         drain_id=drain_id,
         notices=tuple(sorted([*notices, *more_notices], key=lambda notice: notice.source)),
@@ -88,6 +89,7 @@ def write_marks(marks: Marks) -> dict[str, str | None]:
         additions=if_set(**{notice.key: write_additions(notice) for notice in marks.notices}),
         cordoned_by_hand=marks.cordoned_by_hand,
         tainted=marks.tainted,
+        replacing_until=marks.replacing_until,
         orders=[_write_order(order) for order in marks.orders],
         drain=if_set(id=marks.drain_id, teller=marks.teller),
     )

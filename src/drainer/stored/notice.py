@@ -31,6 +31,8 @@ def read_notice(fields: Fields) -> Notice:
         ended=fields.take("ended", flag, False),
         limit=fields.take("limit", moment, NEVER),
         evicts=not fields.take("cordon_only", flag, False),
+        back_by=fields.take("back_by", moment, NEVER),
+        boot_id=fields.take("boot_id", text(), ""),
         group=fields.take("group", text(), ""),
         hook=fields.take("hook", text(), ""),
         unknown=fields.unknown(),
@@ -55,6 +57,8 @@ def write_additions(notice: Notice) -> Json:
     return if_set(
         limit=notice.limit < NEVER and notice.limit,
         cordon_only=not notice.evicts,
+        back_by=notice.back_by < NEVER and notice.back_by,
+        boot_id=notice.boot_id,
         group=notice.group,
         hook=notice.hook,
     )
