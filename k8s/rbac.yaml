@@ -1,4 +1,4 @@
-# All that the function needs with its default settings.
+# All that the function needs for any setting but SURGE and ON_DEADLINE=delete.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -22,6 +22,10 @@ rules:
   # To tell which attached volumes belong to pods that stay on the node.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
+    verbs: [get]
+  # To tell a lone replica from a pair whose other pod is missing. A scale is only counts.
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

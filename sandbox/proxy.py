@@ -3,6 +3,7 @@
 import json
 import ssl
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
@@ -108,6 +109,10 @@ def drop(exchange: Exchange) -> None:
 def refuse(status: int, message: str) -> Callable[[Exchange], None]:
     body = json.dumps({"kind": "Status", "code": status, "message": message}).encode()
     return lambda exchange: exchange.answer(status, body)
+
+
+def after(seconds: float, act: Callable[[Exchange], None]) -> Callable[[Exchange], None]:
+    return lambda exchange: (time.sleep(seconds), act(exchange))[1]
 
 
 def throttle(exchange: Exchange) -> None:

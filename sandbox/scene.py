@@ -160,6 +160,9 @@ class Scene:
             "source": {"persistentVolumeName": f"pv-{name}"},
         }
         self.api.call("POST", path("volumeattachments"), {"metadata": {"name": name}, "spec": spec})
+        if self.node(node):  # as the attach-detach controller would
+            status = {"status": {"volumesAttached": [{"name": name, "devicePath": ""}]}}
+            self.api.call("PATCH", path("nodes", name=f"{node}/status"), status)
 
     def grant(self, name: str) -> None:
         self.kubectl("apply", "--validate=false", "-f", ROOT / f"k8s/{name}.yaml")
@@ -182,14 +185,29 @@ class Scene:
                 if member.instance.id == host.id:
                     member.lifecycle_state = state
 
+    def set_age(self, host: Host, seconds: float) -> None:
+        from moto.ec2.models import ec2_backends
+
+        instance = ec2_backends[ACCOUNT][REGION].get_instance(host.id)
+        instance.launch_time = timestamp(seconds)
+
     def terminate(
-        self, host: Host, age: float = 0, *, hook: str = HOOK, group: str = ""
+        self,
+        host: Host,
+        age: float = 0,
+        *,
+        hook: str = HOOK,
+        group: str = "",
+        replaced: bool = False,
     ) -> tuple[dict, Action]:
         """Auto Scaling ends the instance: the event, and the action that now waits."""
         group = group or self.group
         self.aws.lifecycles.hooks.setdefault((group, hook), Hook())
         action = self.aws.lifecycles.begin(group, hook, host.id)
         self.set_state(host, "Terminating:Wait")
+        if not replaced:  # a scale-in
+            scaled = self.moto_group(group)
+            scaled.desired_capacity = max(0, scaled.desired_capacity - 1)
         names = {"AutoScalingGroupName": group, "LifecycleHookName": hook, "EC2InstanceId": host.id}
         return sample("terminate", age, LifecycleActionToken=action.token, **names), action
 

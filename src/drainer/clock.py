@@ -3,8 +3,8 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,6 +12,7 @@ from typing import TypeVar
 from drainer.errors import Unavailable
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Clock:
@@ -20,6 +21,13 @@ class Clock:
 
     def sleep(self, seconds: float) -> None:
         time.sleep(max(0, seconds))
+
+    def each(self, action: Callable[[U], T], items: Sequence[U]) -> list[T]:
+        """Several at a time, for calls that mostly wait."""
+        if len(items) < 2:
+            return [action(item) for item in items]
+        with ThreadPoolExecutor(8) as pool:
+            return list(pool.map(action, items))
 
     @contextmanager
     def repeating(self, action: Callable[[], None], pause: Callable[[], float]) -> Iterator[None]:

@@ -264,6 +264,26 @@ def test_the_node_is_deleted_mid_drain(scene, host):
     assert (running.result()["outcome"], action.result) == ("no_node", "CONTINUE")
 
 
+@pytest.mark.parametrize("when", ["mid-invocation", "between invocations"])
+def test_a_pod_that_is_stopping_is_waited_for_though_its_node_is_deleted(scene, host, when):
+    pod = scene.apps.pod("db", host.node, stop=600)
+    event, action = scene.terminate(host)
+    first = scene.start(
+        event, STATE_MACHINE_ARN="", HANDOFF_AFTER_SECONDS=5 if "mid" in when else 1
+    )
+    scene.wait_for_log("Evicted")
+    first.finished.wait(None if "between" in when else 0)
+    scene.api.call("DELETE", path("nodes", name=host.node))
+    scene.apps.pod("strangers", host.node, stop=600)
+    scene.apps.delete("pods", "strangers")
+    reply = scene.step(first.result())
+    assert ([each["name"] for each in reply["remaining"]], action.result) == (["db"], None)
+
+    scene.box.kubelet.confirm_stopped(pod)
+
+    assert (scene.step(reply)["outcome"], action.result) == ("no_node", "CONTINUE")
+
+
 @pytest.mark.parametrize("seen", ["by the watch", "by no watch", "between invocations"])
 def test_a_node_that_takes_the_name_mid_drain_is_not_touched(scene, host, seen):
     if seen == "by no watch":

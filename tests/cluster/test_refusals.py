@@ -36,7 +36,7 @@ def test_a_freed_slot_draws_one_eviction_not_one_for_each_pod(scene, host):
     scene.host()
 
     assert scene.invoke(scene.terminate(host)[0])["outcome"] == "drained"
-    assert len(scene.audit.evictions()) <= 6 + 2
+    assert len(scene.audit.evictions()) <= 6 + 5 + 2  # and each that is blocked is asked for once
     assert len(scene.audit.calls()) <= 6 + 30
 
 
@@ -170,3 +170,55 @@ def test_a_budget_that_cannot_count_its_pods_is_known_to_be_impossible(scene, ho
     [pod] = scene.step(scene.terminate(host)[0])["remaining"]
 
     assert (pod["reason"], scene.audit.evicted()) == ("budget_impossible", [])
+
+
+def test_every_blocked_pod_is_asked_for_at_once_and_then_in_its_turn(scene, host):
+    scene.apps.deployment("broker", 4, kind="statefulsets", spec={"serviceName": "broker"})
+    scene.apps.budget("broker", maxUnavailable=0)
+    names = [f"broker-{number}" for number in range(4)]
+
+    scene.step(scene.terminate(host)[0], 2)
+
+    assert sorted(call.name for call in scene.audit.evictions()) == names
+
+
+def test_a_budgets_wait_names_what_ails_the_replacement(scene, host):
+    scene.apps.deployment("web", 2)
+    scene.apps.budget("web", maxUnavailable=1)
+    scene.start(scene.terminate(host)[0])
+
+    until(lambda: "is Pending: 0/1 nodes are available" in scene.waiting_message(host.node))
+
+    assert "is Pending: 0/1 nodes are available" in scene.log()
+    assert "to another pod" not in scene.log()
+
+
+def test_a_crash_looping_single_replica_is_told_what_its_budget_wants(scene, host):
+    scene.apps.deployment("web")
+    scene.apps.budget("web", maxUnavailable=1)
+    scene.box.kubelet.set_state(scene.apps.pods()[0], "Unready")
+    until(lambda: not scene.apps.get("poddisruptionbudgets", "web")["status"]["currentHealthy"])
+
+    [pod] = scene.step(scene.terminate(host)[0])["remaining"]
+
+    assert "until it has 1 healthy pod, and it has 0" in pod["message"]
+
+
+def test_budgets_and_attachments_are_read_only_where_they_can_matter(scene, host):
+    scene.apps.pod("web", host.node)
+    scene.add_namespace("agents").daemon_set("agent")
+
+    assert scene.invoke(scene.terminate(host)[0])["outcome"] == "drained"
+
+    budgets = scene.audit.calls(resource="poddisruptionbudgets")
+    assert {call.namespace for call in budgets} == {scene.apps.namespace}
+    assert scene.audit.calls(resource="volumeattachments") == []
+
+
+def test_budgets_of_many_namespaces_take_one_watch(scene, host):
+    for _ in range(11):
+        scene.add_namespace("team").pod("web", host.node)
+
+    assert scene.invoke(scene.terminate(host)[0])["outcome"] == "drained"
+
+    assert [c.namespace for c in scene.audit.calls("list", "poddisruptionbudgets")] == [""]

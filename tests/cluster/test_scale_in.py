@@ -17,6 +17,8 @@ def test_evicts_what_can_move_and_completes_the_hook(scene, host):
     apps.daemon_set("agent")
     done = apps.job("done", host.node, state="Succeeded")["metadata"]["name"]
     apps.job("running", host.node)
+    daemon = {"cluster-autoscaler.kubernetes.io/daemonset-pod": "true"}
+    apps.pod("extended", host.node, annotations=daemon)
     apps.pod("failed", host.node, state="Failed")
     apps.pod("static", host.node, annotations={"kubernetes.io/config.mirror": "hash"})
     apps.pod("crash-looping", host.node, state="Unready")
@@ -30,7 +32,7 @@ def test_evicts_what_can_move_and_completes_the_hook(scene, host):
 
     assert (reply["done"], reply["outcome"], reply["node"]) == (True, "drained", host.node)
     assert (reply["remaining"], reply["remaining_count"], reply["forced"]) == ([], 0, 0)
-    assert apps.names_on(host.node) == sorted([agent, done, "failed", "static"])
+    assert apps.names_on(host.node) == sorted([agent, done, "extended", "failed", "static"])
     assert (action.result, len(action.heartbeats), reply["evicted"]) == ("CONTINUE", 1, 3)
     assert scene.is_cordoned(host.node)
     assert {c.name for c in scene.audit.writes() if c.resource == "nodes"} == {host.node}
@@ -166,6 +168,7 @@ def test_a_pinned_controllers_pods_are_evicted_five_times_across_invocations(sce
 
 def test_many_replicas_of_one_controller_are_not_taken_for_pinned(scene, host):
     scene.apps.deployment("web", 12)
+    scene.host()
 
     assert scene.invoke(scene.terminate(host)[0])["outcome"] == "drained"
     assert len(scene.audit.evicted()) == 12

@@ -125,6 +125,7 @@ def test_a_rebalance_recommendation_follows_its_setting(
 def test_in_any_order_the_earliest_deadline_wins_and_the_hook_is_completed(scene, host, order):
     scene.settings |= {"ON_REBALANCE": "drain", "HANDOFF_AFTER_SECONDS": 200}
     scene.apps.blocked_pod("db", host.node)
+    scene.box.function.renew(6)  # all must have joined before the deadline
     hook_event, action = scene.terminate(host)
     events = {
         "rebalance": scene.rebalance(host),

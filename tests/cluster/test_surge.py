@@ -5,6 +5,7 @@ import pytest
 from sandbox import ROOT
 from sandbox.api import path
 from sandbox.processes import until
+from sandbox.uptime import Uptime
 from sandbox.workloads import is_ready
 
 
@@ -91,3 +92,28 @@ def test_the_power_can_be_granted_for_one_namespace_as_the_docs_show(scene, host
     assert {c["detail"] for c in checks if "deployments" in c["name"]} == {
         f"granted in {scene.apps.namespace}"
     }
+
+
+def test_surge_all_moves_every_lone_replica_that_may_run_twice_with_no_gap(scene, host):
+    scene.grant("rbac-surge")
+    scene.apps.deployment("plain", start=1)
+    scene.apps.deployment("budgeted", start=1)
+    scene.apps.budget("budgeted", maxUnavailable=1)
+    scene.apps.deployment("pair", 2, start=1)
+    scene.apps.deployment("recreated", start=1, spec={"strategy": {"type": "Recreate"}})
+    scene.apps.deployment("stored", start=1, volumes=[scene.apps.bound_claim("data")])
+    scene.host()
+    uptime, event = Uptime(scene.api, scene.apps), scene.terminate(host)[0]
+    scene.step(event, 0, SURGE="all")
+
+    assert scene.invoke(event, SURGE="all")["outcome"] == "drained"  # afresh, as after a crash
+
+    assert sorted(uptime.seconds_down()) == ["recreated", "stored"]
+    assert sorted(call.name for call in restarts(scene)) == ["budgeted", "plain"]
+
+
+def test_surge_all_without_its_permission_evicts_and_says_so(scene, host):
+    scene.apps.deployment("web")
+
+    assert scene.step(scene.terminate(host)[0], 60, SURGE="all")["outcome"] == "drained"
+    assert "Apply k8s/rbac-surge.yaml" in scene.log()

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from drainer.aws.account import AwsError
 from drainer.errors import Conflict, Unavailable
+from drainer.model.objects import Scale
+from drainer.model.selector import Selector
 from drainer.model.verdicts import Answer, Reason, Refusal
 from drainer.stored.marks import read_marks, write_marks
 
@@ -69,6 +71,13 @@ class Cluster:
     def pods(self, node_name):
         return self._line.kubernetes(lambda: self._world.pods_on(node_name))
 
+    def pods_matching(self, query):
+        return self._line.kubernetes(lambda: _matching(self._world, query))
+
+    def scale_of(self, workload):
+        replicas = self._line.kubernetes(lambda: self._world.replicas.get(workload.name))
+        return replicas and Scale(replicas, Selector())
+
     def post_event(self, event, *, update=False):
         assert self._world.hosts[event.node_name].is_leaving, "promise 1: another node was touched"
         assert len(event.message.encode()) <= 1024
@@ -79,6 +88,10 @@ class Cluster:
 
     def follow(self, node):
         return Feed(self._line, node.name)
+
+
+def _matching(world, query):
+    return [pod for pod in world.pods.values() if query.selector.matches(pod.labels)]
 
 
 class Watched:
@@ -107,8 +120,15 @@ class Feed:
     def pods(self):
         return self._pods.items()
 
-    def budgets(self, *_):
+    def budgets(self, namespaces):
         return list(self._world.budgets.values())
+
+    def watch_pods(self, query):
+        return Watched(self._line, lambda: _matching(self._world, query))
+
+    def watch_marked_nodes(self):
+        nodes = self._world.nodes
+        return Watched(self._line, lambda: [n for n in nodes.values() if n.marks.instance_id])
 
     def attachments(self):
         return []
@@ -160,6 +180,9 @@ class Account:
         if self._line.fault():
             raise Unavailable("injected")
         return answer()
+
+    def briefly(self, seconds=3):
+        return self
 
     def pages(self, service, operation, marker, **parameters):
         yield self.call(service, operation, **parameters)

@@ -28,6 +28,9 @@ class VirtualClock:
         self.later(seconds, getcurrent().switch)
         self._hub.switch()
 
+    def each(self, action, items):
+        return [action(item) for item in items]
+
     def wait(self, seconds):
         """Sleeps until `announce`, at most."""
         turn = next(self._order)

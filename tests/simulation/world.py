@@ -41,7 +41,7 @@ class World:
         self.watches_are_silent = False
         self.eviction_seconds = lambda: 0.05
         self.executions, self.rounds = {}, 0
-        self.on_change = lambda: None
+        self.replicas = {}  # by workload; one that is missing cannot be read
         self.on_eviction = lambda pod: None
         self._stop_seconds, self._serial, self._random = {}, count(1), Random(0)
         verdicts.clear()
@@ -67,7 +67,6 @@ class World:
         else:
             versioned = hasattr(value, "version")
             table[key] = replace(value, version=str(next(self._serial))) if versioned else value
-        self.on_change()
         self.clock.announce()
 
     def pods_on(self, name):

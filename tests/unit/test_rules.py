@@ -75,6 +75,7 @@ def situation(**facts):
         ({"owner": JOB}, {"returns": {"job": 4}}, "EVICT evictable"),
         ({}, budgets({}), "RETRY budget"),
         ({}, budgets({"allowed": 1}), "EVICT evictable"),
+        ({}, budgets({"healthy": 3}) | {"slotted": {"web"}}, "EVICT evictable"),
         ({}, budgets({"allowed": 1, "processed": False}), "RETRY budget"),
         ({}, budgets({"expected": 2}), "RETRY budget_impossible"),
         ({}, budgets({"allowed": 1}, {"name": "b", "allowed": 1}), "RETRY budget_overlap"),

@@ -21,6 +21,11 @@ class Budgets:
         return [b for b in candidates if b.selector and b.selector.matches(pod.labels)]
 
 
+def budgeted_namespaces(pods: Iterable[Pod]) -> set[str]:
+    """Where a budget could matter."""
+    return {pod.namespace for pod in pods if not (pod.is_daemon or pod.mirror or pod.finished)}
+
+
 def needs_slot(pod: Pod, budget: Budget) -> bool:
     """An unready pod goes free when its budget says so, or is met without it."""
     return pod.ready or not (budget.always_allows_unready or budget.healthy >= budget.desired > 0)
@@ -45,9 +50,11 @@ def explain_block(pod: Pod, budget: Budget) -> tuple[Reason, str]:
     if not budget.processed:
         return Reason.BUDGET, f"{name} has not been processed by its controller yet"
     if not pod.ready:
+        # The API server spares an unready pod only for a budget that wants some, and has them.
+        enough = max(1, budget.desired)
         return Reason.BUDGET_UNREADY, (
-            f"{name} keeps this unready pod for as long as fewer than {budget.desired} are "
-            "healthy; set unhealthyPodEvictionPolicy: AlwaysAllow"
+            f"{name} keeps this unready pod until it has {counted(enough, 'healthy pod')}, and it "
+            f"has {budget.healthy}; set unhealthyPodEvictionPolicy: AlwaysAllow"
         )
     if budget.desired >= budget.expected > 0:
         size = "its single replica" if budget.expected == 1 else f"all {budget.expected} replicas"
@@ -58,4 +65,4 @@ def explain_block(pod: Pod, budget: Budget) -> tuple[Reason, str]:
     if budget.healthy > budget.desired:
         return Reason.BUDGET, f"{name} has just given its last slot to another pod"
     needs = counted(budget.desired, "healthy pod")
-    return Reason.BUDGET, f"{name} needs {needs} and has {budget.healthy}"
+    return Reason.BUDGET, f"{name} can spare no pod: it needs {needs} and has {budget.healthy}"

@@ -4,6 +4,7 @@ from drainer.clock import Clock
 from drainer.drain.narration import Narrator
 from drainer.drain.node_keeper import NodeKeeper
 from drainer.model.deadline import Deadline, deadline_for, open_notices
+from drainer.model.marks import Turn
 from drainer.model.notice import Notice
 from drainer.model.orders import Command, Order
 
@@ -21,7 +22,7 @@ class Cordon:
     def deadline(self) -> Deadline:
         return deadline_for(self.notice, self._keeper.node.marks)
 
-    def hold(self, clock: Clock, narrator: Narrator) -> Order | None:
+    def hold(self, clock: Clock, narrator: Narrator, turn: Turn) -> Order | None:
         """Returns the order that ends the drain, if there is one."""
         node, now = self._keeper.node, clock.now()
         notice = node.marks.recognised(self.notice)
@@ -35,7 +36,7 @@ class Cordon:
         known = node.marks.recorded(notice) or node.marks.notice(notice.source)
         # Once joined, a later notice of the same source is not ours to replace.
         if not (known and self.since and known.id != notice.id):
-            self.notice = self._keeper.join(self._instance_id, self.notice)
+            self.notice = self._keeper.join(self._instance_id, self.notice, turn)
         marks = self._keeper.node.marks
         if cancel := marks.order(Command.CANCEL, self.notice):
             return cancel

@@ -48,6 +48,7 @@ class Evictor:
         return replace(
             situation,
             sending=self.pacer.sending,
+            slotted={uid for uid, sent in self.pacer.sending.items() if sent.had_slot},
             accepted=self.pacer.accepted,
             refusals=self.pacer.refusals,
             newcomers={pod.uid for pod in pods if self._is_new(pod)},

@@ -48,24 +48,28 @@ class Task:
 
 class Drain:
     def __init__(self, task: Task, cluster: Cluster, clock: Clock, random: Random) -> None:
-        self.status = Status(remaining=task.status.remaining, unlisted=task.status.unlisted)
+        self.status = replace(task.status, outcome=Outcome.DRAINING, holds=(), sleep_seconds=0)
         self.error: Unavailable | None = None  # of the last pass
         self._task, self._clock, self._entered_at = task, clock, clock.now()
         self.keeper = keeper = NodeKeeper(cluster, task.node)
         self.cordon = Cordon(keeper, task.instance_id, task.notice, task.progress.cordoned_at)
         self._observer = Observer(cluster, keeper, clock)
-        self._admission = Admission(cluster, keeper, clock)
-        self._evictor = Evictor(keeper, task.progress.tally, random, self._began_at)
-        self._release = Release(
-            cluster, keeper, task.surroundings.traffic, task.progress.emptied_at
+        self._admission = Admission(
+            cluster, keeper, self._observer, clock, task.policy, task.surroundings, self._began_at
         )
+        self._evictor = Evictor(keeper, task.progress.tally, random, self._began_at)
+        self._release = Release(cluster, keeper, task.surroundings.traffic, task.progress)
         is_resumed = task.progress.cordoned_at is not None
         self._narrator = Narrator(cluster, self._began_at, has_started=is_resumed)
 
     @property
     def progress(self) -> Progress:
         return Progress(
-            self._began_at, self.cordon.since, self._release.emptied_at, self._evictor.tally
+            self._began_at,
+            self.cordon.since,
+            self._release.emptied_at,
+            self._release.has_volumes,
+            self._evictor.tally,
         )
 
     @property
@@ -82,9 +86,11 @@ class Drain:
         failures = 0
         with closing(self._observer):
             while True:
-                self.status = status = self._attempt()
+                self.status = status = self._with_outages(self._attempt())
                 now, is_sending = self._clock.now(), self._evictor.pacer.sending
                 stop_at = min(until + _LINGER_SECONDS, at_latest) if is_sending else until
+                if status.sleep_seconds:
+                    stop_at = now
                 is_over = status.outcome is not Outcome.DRAINING
                 if not is_over:
                     self._narrator.waiting(self.keeper.node, status, now, last_word=now >= stop_at)
@@ -93,6 +99,11 @@ class Drain:
                     return
                 failures = failures + 1 if self.error else 0
                 self._pause(failures, stop_at)
+
+    def _with_outages(self, status: Status) -> Status:
+        earlier = self._task.status
+        down = sorted(self._admission.down.union(earlier.down))
+        return replace(status, down=down, down_count=max(len(down), earlier.down_count))
 
     def _attempt(self) -> Status:
         self.error = None
@@ -109,19 +120,28 @@ class Drain:
                     self.status = Status(remaining=_remaining(judge(*self._look())))
             is_late = self._clock.now() >= self.cordon.deadline.at
             outcome = Outcome.TIMED_OUT if is_late else Outcome.DRAINING
-            return replace(self.status, outcome=outcome, holds=[Hold(Reason.ERROR, str(error))])
+            return replace(
+                self.status,
+                outcome=outcome,
+                holds=[Hold(Reason.ERROR, str(error))],
+                sleep_seconds=0,
+            )
 
     def _pass(self) -> Status:
         self._evictor.hear(self._observer, self._clock.now())
         self._observer.look(self.status)
-        if order := self.cordon.hold(self._clock, self._narrator):
+        queue = self._admission.queue
+        turn = queue.first_turn(self.cordon.notice, self.cordon.deadline, self._clock.now())
+        if order := self.cordon.hold(self._clock, self._narrator, turn):
             remaining = _remaining(judge(*self._look()))
             given = Hold(Reason.ORDER, plain(f"{order.command} ordered by {order.by}"))
             return Status(_OUTCOMES[order.command], remaining, [given])
         self._evictor.pacer.rivals = self._task.surroundings.rivals()
 
         pods, situation = self._look()
-        verdicts = self._admission.admit(pods, situation)
+        verdicts = self._admission.admit(
+            self.cordon.notice, pods, situation, self._evictor.pacer.is_due
+        )
 
         self._evictor.evict(self._observer, verdicts, situation)
         self._narrator.started(self.keeper.node, self.cordon.notice, situation.now)
@@ -129,12 +149,14 @@ class Drain:
         self._narrator.log_verdicts(verdicts)
 
         holds = self._release.holds(self._observer.feed, verdicts, situation)
-        return self._conclude(Status(remaining=_remaining(verdicts), holds=holds), situation.now)
+        holds += filter(None, [queue.hold])
+        status = Status(remaining=_remaining(verdicts), holds=holds)
+        return self._conclude(replace(status, sleep_seconds=queue.sleep_seconds), situation.now)
 
     def _look(self) -> tuple[Sequence[Pod], Situation]:
         pods = self._observer.pods()
         situation = Situation(
-            budgets=self._observer.budgets(),
+            budgets=self._observer.budgets(pods),
             dead=is_dead(self.keeper.node, self._clock.now()) or self._task.surroundings.is_down(),
             now=self._clock.now(),
             policy=self._task.policy,

@@ -20,6 +20,7 @@ CORDONED_AGAIN = "DrainCordonedAgain"
 WAITING_FOR, LEFT = "Waiting for ", ". Left: "
 _MAX_MESSAGE_BYTES = 1024
 _PODS_IN_MESSAGE = 8
+_WORKLOADS_IN_MESSAGE = 3
 _VERBS = {Action.SKIP: "Skipping", Action.EVICT: "Evicting", Action.GIVE_UP: "Giving up on"}
 _UPDATE_SECONDS = 5
 _QUIET_START_SECONDS = 2  # pods that just leave are not worth a waiting Event
@@ -43,14 +44,20 @@ def summary(status: Status) -> str:
         if hidden := status.remaining_count - len(shown):
             pods += f" and {hidden} more"
         parts.append(f"{counted(status.remaining_count, 'pod')}: {pods}")
-        parts += dict.fromkeys(v.message for v in shown if v.reason is not Reason.TERMINATING)
+        parts += dict.fromkeys(
+            v.message for v in shown if v.reason not in (Reason.TERMINATING, Reason.QUEUED)
+        )
     parts += [hold.message for hold in status.holds]
     return plain("; ".join(parts), _MAX_MESSAGE_BYTES)
 
 
 def conclusion(status: Status) -> str:
-    left = summary(status)
-    return f"{status.outcome}{LEFT}{left}" if left else status.outcome.value
+    text = status.outcome.value
+    if status.down:
+        shown = ", ".join(status.down[:_WORKLOADS_IN_MESSAGE])
+        hidden = status.down_count - len(status.down[:_WORKLOADS_IN_MESSAGE])
+        text += f", taking the last ready pod of {shown}{f' and {hidden} more' if hidden else ''}"
+    return f"{text}{LEFT}{left}" if (left := summary(status)) else text
 
 
 def log_removal(removal: Removal) -> None:
@@ -94,10 +101,12 @@ class Narrator:
             routine = verdict.reason in (Reason.EVICTABLE, Reason.TERMINATING)
             # A budget's numbers change with every slot; once for each pod is enough.
             gist = (
-                verdict.budget.path
+                verdict.budget.path + verdict.cause
                 if verdict.reason is Reason.BUDGET and verdict.budget
                 else verdict.message
             )
+            if verdict.reason is Reason.QUEUED:
+                continue  # the hold says it, once for all
             if (troubled or not routine) and self._is_news(verdict.pod.uid, gist):
                 verb = _VERBS.get(verdict.action, "Waiting for")
                 log.log(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from drainer.drain.ports import Cluster
 from drainer.errors import Conflict, Unavailable
 from drainer.model.deadline import open_notices
-from drainer.model.marks import Marks
+from drainer.model.marks import Marks, Turn
 from drainer.model.notice import Notice
 from drainer.model.objects import OUT_OF_SERVICE, Node, Taint
 from drainer.model.orders import Command, Order
@@ -15,7 +15,7 @@ from drainer.model.orders import Command, Order
 log = logging.getLogger(__name__)
 
 _ATTEMPTS = 5
-_EXCLUDE_RETRY_SECONDS = 5
+_RETRY_SECONDS = 5
 _TAINT = Taint(OUT_OF_SERVICE, "nodeshutdown", "NoExecute")
 
 
@@ -31,7 +31,7 @@ class NodeKeeper:
         self.label_is_refused = False
         self._cluster = cluster
         self._watched_version = node.version
-        self._exclude_at = 0.0
+        self._exclude_at = self._note_at = 0.0
 
     def see(self, watched: Node | None) -> None:
         watched = self._same(watched)
@@ -56,6 +56,15 @@ class NodeKeeper:
                 return
         raise Conflict(f"node {self.node.name} keeps changing")
 
+    def note(self, change: Callable[[Node], Node], now: float) -> None:
+        """A change that no eviction should wait for. The caller offers it again in every pass."""
+        try:
+            if now >= self._note_at:
+                self.amend(change)
+        except Unavailable as error:
+            log.warning(f"Going on without a note on the node: {error}")
+            self._note_at = now + _RETRY_SECONDS
+
     def cordon(self, instance_id: str) -> None:
         self.amend(lambda node: _cordoned(node, instance_id))
 
@@ -66,8 +75,8 @@ class NodeKeeper:
             )
         )
 
-    def join(self, instance_id: str, notice: Notice) -> Notice:
-        """Cordon and record the notice. Returns it as it is recorded."""
+    def join(self, instance_id: str, notice: Notice, turn: Turn | None = None) -> Notice:
+        """Cordon, and record the notice and the drain's first turn. Returns it as recorded."""
 
         def joined(node: Node) -> Node:
             own = node.marks.recognised(notice)
@@ -77,7 +86,11 @@ class NodeKeeper:
             if notice.traits.by_hand:  # a person's cordon is that person's to remove
                 by_hand = node.marks.cordoned or node.marks.cordoned_by_hand
                 node = node.marked(cordoned=False, cordoned_by_hand=by_hand)
-            return replace(node, marks=node.marks.joined_by(own))
+            marks = node.marks.joined_by(own)
+            is_alone = turn and not node.marks.recorded(own) and not _drained_for(node, turn.since)
+            if turn and (is_alone or not marks.turn):
+                marks = replace(marks, turn=turn)
+            return replace(node, marks=marks)
 
         self.amend(joined)
         return self.node.marks.recognised(notice)
@@ -94,7 +107,7 @@ class NodeKeeper:
         except Unavailable as error:
             log.warning(f"The node is not excluded from load balancers: {error}")
             self.label_is_refused = error.is_refusal
-            self._exclude_at = now + _EXCLUDE_RETRY_SECONDS
+            self._exclude_at = now + _RETRY_SECONDS
 
     def give(self, order: Order) -> None:
         self.amend(lambda node: replace(node, marks=node.marks.with_order(order)))
@@ -150,6 +163,10 @@ class NodeKeeper:
             raise NodeGone(self.node.name)
         # Beside marks that must not be overwritten, ours last as long as this keeper.
         return replace(current, marks=self.node.marks) if current.sealed else current
+
+
+def _drained_for(node: Node, now: float) -> bool:
+    return any(notice.evicts for notice in open_notices(node.marks, now))
 
 
 def _undone(node: Node) -> Node:

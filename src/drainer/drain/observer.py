@@ -2,25 +2,60 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 from drainer.clock import Clock
-from drainer.drain.budgets import Budgets
+from drainer.drain.budgets import Budgets, budgeted_namespaces
 from drainer.drain.node_keeper import NodeKeeper
-from drainer.drain.ports import Cluster
+from drainer.drain.ports import Cluster, Watched
 from drainer.errors import Unavailable
-from drainer.model.objects import Pod
+from drainer.model.objects import Node, Pod
 from drainer.model.verdicts import Action, Reason, Status
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _MIN_REFRESH_SECONDS = 3
 _MAX_REFRESH_SECONDS = 60
 _BUDGETS_RETRY_SECONDS = 30
 
 
+class View(Generic[T]):
+    """Something beyond the node. It is read again ever more rarely, for as long as it is used."""
+
+    def __init__(self, watched: Watched[T], clock: Clock) -> None:
+        self.reads = 0
+        self._watched, self._clock = watched, clock
+        self._first_at: float | None = None
+        self._read_at = 0.0
+        self._failure: Unavailable | None = None
+
+    def items(self) -> Sequence[T]:
+        if self._clock.now() >= self._read_at:
+            self.refresh()
+        if self._failure:
+            raise self._failure
+        return self._watched.items()
+
+    def refresh(self) -> None:
+        """A failure is raised by `items`."""
+        self.reads += 1
+        try:
+            self._watched.refresh()
+            self._failure = None
+        except Unavailable as error:
+            self._failure = error
+        now = self._clock.now()
+        self._first_at = self._first_at or now
+        least = 1 if self._failure else 2 * _MIN_REFRESH_SECONDS
+        self._read_at = now + min(_MAX_REFRESH_SECONDS, max(least, (now - self._first_at) / 2))
+
+
 class Observer:
     def __init__(self, cluster: Cluster, keeper: NodeKeeper, clock: Clock) -> None:
         self.feed = cluster.follow(keeper.node)
+        self.marked_nodes: View[Node] = View(self.feed.watch_marked_nodes(), clock)
         self._keeper, self._clock = keeper, clock
         self._news_at = self._refreshed_at = clock.now()
         self._doubts_pods = self._doubts_budgets = False
@@ -50,11 +85,11 @@ class Observer:
             self.note_news()
         return pods
 
-    def budgets(self) -> Budgets:
+    def budgets(self, pods: Sequence[Pod]) -> Budgets:
         """They only make the drain quicker and clearer: the API server enforces them anyway."""
         if self._clock.now() >= self._budgets_retry_at:
             try:
-                return Budgets(self.feed.budgets())
+                return Budgets(self.feed.budgets(budgeted_namespaces(pods)))
             except Unavailable as error:
                 log.warning(f"Going on without seeing budgets: {error}")
                 self._budgets_retry_at = self._clock.now() + _BUDGETS_RETRY_SECONDS

@@ -85,6 +85,12 @@ class Pacer:
                 removals.append(removal)
         return removals
 
+    def is_due(self, verdict: Verdict, now: float) -> bool:
+        """Whether `due` would send it, for a pod that has no budget."""
+        is_free = now >= self._paused_until and len(self.sending) < self._window
+        is_time = verdict.action is Action.EVICT or now >= self._attempts_of(verdict).retry_at
+        return verdict.should_go and verdict.pod.uid not in self.sending and is_free and is_time
+
     def record(self, answer: Answer, now: float) -> bool:
         """True when the answer shows that the budgets in view are stale."""
         uid, refusal = answer.removal.pod.uid, answer.refusal
@@ -135,6 +141,8 @@ class Pacer:
         if free <= 0 and lane.turn_at is not None:
             lane.turn_at = None
             lane.spread_seconds *= 0.97  # each slot that is taken leaves fewer rivals
+        if not slots(budget) and verdict.pod.uid not in self.refusals:
+            return True  # once for each: some operators move a pod when they see it asked for
         if verdict.action is Action.RETRY or free <= 0:
             retry_at = max(lane.probe_at, self._attempts_of(verdict).retry_at)
             return not lane.sending and lane.turn_at is None and self._has_come(retry_at, now)
@@ -150,9 +158,7 @@ class Pacer:
         lane = self._lanes.get(budget.path)
         if lane is None:
             spread = _spread_seconds(min(self.rivals, budget.expected))
-            # A budget that is short of a pod will announce its next slot; any other is asked now.
-            is_busy = self.rivals or budget.healthy < budget.expected
-            probe_at = now + (_MIN_PROBE_SECONDS if is_busy else 0)
+            probe_at = now + _MIN_PROBE_SECONDS
             lane = _Lane(spread, _spread_seconds(budget.expected), probe_at, budget.version)
             self._lanes[budget.path] = lane
         elif lane.version != budget.version:
@@ -168,7 +174,7 @@ class Pacer:
         if lane:
             had_slot = verdict.action is Action.EVICT and lane.turn_at is not None
             lane.probe_at = now + self._backoff_seconds(_MIN_PROBE_SECONDS, lane.probes, now)
-            lane.probes = 0 if had_slot else lane.probes + 1
+            lane.probes = 0 if had_slot else lane.probes + (not lane.sending)
             lane.sending += 1
             lane.sent_at = now
             lane.turn_at = None

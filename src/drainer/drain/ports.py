@@ -1,11 +1,30 @@
 """What a drain needs from the outside. Any call that reaches the network may raise Unavailable."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from drainer.model.objects import Attachment, Budget, Claim, Deployment, Event, Node, Pod
+from drainer.model.objects import (
+    Attachment,
+    Budget,
+    Claim,
+    Deployment,
+    Event,
+    Node,
+    Pod,
+    PodQuery,
+    Scale,
+    Workload,
+)
 from drainer.model.verdicts import Answer, Hold, Removal
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Watched(Protocol[T_co]):
+    def items(self) -> Sequence[T_co]: ...
+
+    def refresh(self) -> None: ...
 
 
 class Feed(Protocol):
@@ -15,7 +34,11 @@ class Feed(Protocol):
 
     def pods(self) -> Sequence[Pod]: ...
 
-    def budgets(self) -> Sequence[Budget]: ...
+    def budgets(self, namespaces: Collection[str]) -> Sequence[Budget]: ...
+
+    def watch_pods(self, query: PodQuery) -> Watched[Pod]: ...
+
+    def watch_marked_nodes(self) -> Watched[Node]: ...
 
     def attachments(self) -> Sequence[Attachment]: ...
 
@@ -43,7 +66,12 @@ class Cluster(Protocol):
 
     def pods(self, node_name: str | None) -> list[Pod]: ...
 
-    def budgets(self) -> list[Budget]: ...
+    def pods_matching(self, query: PodQuery) -> list[Pod]: ...
+
+    def budgets(self, namespaces: Collection[str] | None = None) -> list[Budget]: ...
+
+    def scale_of(self, workload: Workload) -> Scale | None:
+        """None if it has none, or if we may not read it."""
 
     def claim(self, namespace: str, name: str) -> Claim | None: ...
 
@@ -63,3 +91,5 @@ class Surroundings:
     rivals: Callable[[], int] = lambda: 0  # cordons the others that go too, and counts them
     is_down: Callable[[], bool] = lambda: False
     traffic: Callable[[bool], list[Hold]] = lambda _is_excluded: []
+    traffic_seconds: float = 0  # how long that may take
+    joining: Callable[[], str] = lambda: ""  # the node that is on its way, in words

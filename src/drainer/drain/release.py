@@ -7,6 +7,7 @@ from drainer.drain import volumes
 from drainer.drain.node_keeper import NodeKeeper
 from drainer.drain.ports import Cluster, Feed
 from drainer.drain.rules import Situation, should_exclude
+from drainer.model.checkpoint import Progress
 from drainer.model.verdicts import Action, Hold, Verdict
 
 log = logging.getLogger(__name__)
@@ -20,15 +21,17 @@ class Release:
         cluster: Cluster,
         keeper: NodeKeeper,
         traffic: Callable[[bool], list[Hold]],
-        emptied_at: float | None,
+        progress: Progress,
     ) -> None:
-        self.emptied_at = emptied_at
+        self.emptied_at, self.has_volumes = progress.emptied_at, progress.has_volumes
         self._keeper, self._traffic = keeper, traffic
         self._volumes = volumes.Volumes(cluster)
         self._awaits_volumes = False
 
     def holds(self, feed: Feed, verdicts: Sequence[Verdict], situation: Situation) -> list[Hold]:
         now = situation.now
+        # Remembered, because the Node drops a volume before it has detached.
+        self.has_volumes |= self._keeper.node.has_volumes or any(v.pod.claims for v in verdicts)
         if should_exclude(verdicts, situation):
             self._keeper.exclude(now)
         if any(verdict.action not in (Action.SKIP, Action.GIVE_UP) for verdict in verdicts):
@@ -36,7 +39,7 @@ class Release:
             return []
         self.emptied_at = self.emptied_at or now
         holds = []
-        if not situation.dead and now < self.emptied_at + volumes.WAIT_SECONDS:
+        if self.has_volumes and not situation.dead and now < self.emptied_at + volumes.WAIT_SECONDS:
             holds = self._volumes.holds(feed, [verdict.pod for verdict in verdicts], now)
         elif self._awaits_volumes:
             log.warning("No longer waiting for volumes to detach")

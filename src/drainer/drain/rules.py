@@ -28,17 +28,21 @@ class Situation:
     began_at: float = 0
     dead: bool = False
     budgets: Budgets = field(default_factory=Budgets)
-    sending: Collection[str] = ()  # pod UIDs, like the next three
+    sending: Collection[str] = ()  # pod UIDs, like the next four
+    slotted: Collection[str] = ()  # those being sent with their budget's slot
     accepted: Collection[str] = ()
     refusals: Mapping[str, Refusal] = field(default_factory=dict)
     newcomers: Collection[str] = ()  # came to the node during the drain
     returns: Mapping[str, int] = field(default_factory=dict)  # by lineage
 
 
-def judge(pods: Iterable[Pod], situation: Situation) -> list[Verdict]:
-    """A verdict for each pod, sorted by namespace and name."""
+Gate = Callable[[list[Verdict]], list[Verdict]]
+
+
+def judge(pods: Iterable[Pod], situation: Situation, gate: Gate = list) -> list[Verdict]:
+    """A verdict for each pod, sorted by namespace and name. The gate may hold some."""
     ordered = sorted(pods, key=lambda pod: (pod.namespace, pod.name))
-    verdicts = _share_slots([_first_verdict(pod, situation) for pod in ordered], situation)
+    verdicts = _share_slots(gate([_first_verdict(pod, situation) for pod in ordered]), situation)
     if situation.dead:
         verdicts = [_without_kubelet(verdict) for verdict in verdicts]
     else:
@@ -47,8 +51,9 @@ def judge(pods: Iterable[Pod], situation: Situation) -> list[Verdict]:
 
 
 def _daemon_set(pod: Pod, _: Situation) -> Verdict | None:
-    if pod.owner and pod.owner.kind == "DaemonSet":
-        return Verdict(pod, Action.SKIP, Reason.DAEMON_SET, "a DaemonSet would put it back")
+    if pod.is_daemon:
+        kind = pod.owner.kind if pod.owner else "daemon"
+        return Verdict(pod, Action.SKIP, Reason.DAEMON_SET, plain(f"a {kind} would put it back"))
     return None
 
 
@@ -112,6 +117,8 @@ def _work_to_finish(pod: Pod, situation: Situation) -> Verdict | None:
         return None
     if _wish(pod) == "wait":
         reason, what = Reason.ANNOTATION, f"annotated {ANNOTATION}: wait"
+    elif noted := next((n for n in policy.wait_annotations if pod.is_annotated(*n)), None):
+        reason, what = Reason.ANNOTATION, f"annotated {': '.join(noted)}"
     elif policy.wait_for_jobs and pod.owner and pod.owner.kind == "Job":
         reason, what = Reason.RUNNING_JOB, "a running Job"
     elif _in_namespaces(pod, policy.wait_namespaces):
@@ -134,6 +141,8 @@ def _budgeted(pod: Pod, situation: Situation) -> Verdict | None:
         return Verdict(pod, Action.RETRY, Reason.BUDGET_OVERLAP, plain(explain_overlap(covering)))
     budget = covering[0] if covering else None
     if budget and needs_slot(pod, budget) and not slots(budget):
+        if pod.uid in situation.slotted:  # the budget's watch was quicker than our answer
+            return Verdict(pod, Action.EVICT, Reason.EVICTABLE, f"budget {budget.path} allows it")
         return Verdict(pod, Action.RETRY, *explain_block(pod, budget), budget)
     refusal = situation.refusals.get(pod.uid)
     if refusal and refusal.budget_version == (budget.version if budget else None):
@@ -217,6 +226,10 @@ def _noting_misspelling(verdict: Verdict) -> Verdict:
 def _wish(pod: Pod) -> str | None:
     wish = (pod.annotation or "").strip().lower()
     return wish if wish in ("evict", "wait", "skip") else None
+
+
+def is_hurried(pod: Pod) -> bool:
+    return _wish(pod) == "evict"
 
 
 def is_misspelt(pod: Pod) -> bool:

@@ -1,18 +1,23 @@
 """Starting a single replica's replacement first, by a rolling restart of its Deployment."""
 
 import logging
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from drainer.clock import Clock
 from drainer.drain.ports import Cluster
+from drainer.drain.rules import is_hurried
 from drainer.errors import Unavailable
 from drainer.model.objects import Claim, Deployment, Pod
-from drainer.model.verdicts import Reason, Verdict
+from drainer.model.verdicts import Action, Reason, Verdict
 
 log = logging.getLogger(__name__)
 
 _RECONSIDER_SECONDS = 60
 _RETRY_SECONDS = 5
+_SURGING = "surge:"
 
 
 def objection(deployment: Deployment, claims: Sequence[Claim]) -> str | None:
@@ -49,14 +54,58 @@ def assess(cluster: Cluster, pod: Pod, drain_id: str) -> tuple[Deployment | None
         return None, "no surge: it does not belong to a Deployment"
     name = f"Deployment {deployment.namespace}/{deployment.name}"
     if deployment.restarted_for == drain_id:
-        return None, f"surge: {name} is starting its replacement"
+        return None, f"{_SURGING} {name} is starting its replacement"
     claims = [claim for each in deployment.claims if (claim := cluster.claim(pod.namespace, each))]
     if why := objection(deployment, claims):
         return None, f"no surge: {name} {why}"
-    return deployment, f"surge: {name} starts its replacement first"
+    return deployment, f"{_SURGING} {name} starts its replacement first"
+
+
+class LoneSurge:
+    """The gate for SURGE=all: holds a lone replica that could go, while its rollout replaces it."""
+
+    def __init__(self, cluster: Cluster, clock: Clock) -> None:
+        self._cluster, self._clock = cluster, clock
+        self._notes: dict[str, tuple[str, bool, float]] = {}  # by UID: note, holds, when to renew
+
+    def gate(
+        self, verdicts: list[Verdict], drain_id: str, may_wait: Callable[[Pod], bool]
+    ) -> list[Verdict]:
+        counts, now = Counter(v.pod.workload for v in verdicts), self._clock.now()
+        pods = [
+            pod
+            for pod in (v.pod for v in verdicts if v.action is Action.EVICT)
+            if pod.workload and pod.workload.kind == "Deployment" and counts[pod.workload] == 1
+            if pod.is_serving and may_wait(pod) and not is_hurried(pod)
+        ]
+        due = [pod for pod in pods if now >= self._notes.get(pod.uid, ("", False, 0))[2]]
+        started = self._clock.each(lambda pod: self._start(pod, drain_id), due)
+        self._notes |= {pod.uid: note for pod, note in zip(due, started, strict=True)}
+        held = {
+            pod.uid: Verdict(pod, Action.HOLD, Reason.LAST_READY, self._notes[pod.uid][0])
+            for pod in pods
+            if self._notes[pod.uid][1]
+        }
+        return [held.get(verdict.pod.uid, verdict) for verdict in verdicts]
+
+    def _start(self, pod: Pod, drain_id: str) -> tuple[str, bool, float]:
+        try:
+            deployment, note = assess(self._cluster, pod, drain_id)
+            if deployment:
+                self._cluster.restart(deployment, drain_id)
+        except Unavailable as error:
+            if error.is_refusal or error.fix:
+                log.warning(f"No surge for {pod.path}: {error}")
+                return "", False, math.inf
+            return f"no surge yet: {error}", True, self._clock.now() + 1
+        if not note.startswith(_SURGING) and not note.endswith("replicas, not 1"):
+            log.info(f"For {pod.path}, {note}")
+        return note, note.startswith(_SURGING), math.inf
 
 
 class Surge:
+    """For a replica that its budget can never let go."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._notes: dict[tuple[str, Reason], str] = {}

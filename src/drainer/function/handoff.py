@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from drainer.aws.executions import ensure_running, running_names
+from drainer.aws.scaling import LONGEST_WAIT_SECONDS
 from drainer.errors import DrainerError, Unavailable
 from drainer.fleet.services import Services
 from drainer.function.patience import Patience
@@ -13,11 +14,15 @@ from drainer.function.reporting import Reporter
 from drainer.function.termination import Termination
 from drainer.model.checkpoint import Checkpoint
 from drainer.model.notice import SWEPT, Source
+from drainer.model.verdicts import Outcome
+from drainer.stored.state import SHORTEST_HEARTBEAT_SECONDS
 
 log = logging.getLogger(__name__)
 
 _HANDOFF_RETRY_SECONDS = 5
 _OVERRUN_SECONDS = 30
+_AWAKE_SECONDS = 3600
+_SLEEPING_ROUNDS = 500
 
 
 def begin(checkpoint: Checkpoint, services: Services, reporter: Reporter) -> Reply:
@@ -28,7 +33,7 @@ def begin(checkpoint: Checkpoint, services: Services, reporter: Reporter) -> Rep
     while True:
         patience = Patience(clock, until, hands_off=bool(arn))
         checkpoint = Termination(checkpoint, services, reporter, patience).run()
-        answer = reply_from(checkpoint)
+        answer = reply_from(_with_sleep(checkpoint, clock.now()))
         if answer["done"] or not arn:
             return answer
         try:
@@ -41,6 +46,7 @@ def begin(checkpoint: Checkpoint, services: Services, reporter: Reporter) -> Rep
                 raise DrainerError(f"the drain was not handed off: {error}") from None
             log.warning(f"The hand-off failed, so the drain goes on here: {error}")
             until = min(clock.now() + _HANDOFF_RETRY_SECONDS, work_until)
+            clock.sleep(min(answer["wait_seconds"], until - clock.now()))
         else:
             log.info(f"Handed off to execution {name}")
             return answer
@@ -63,7 +69,7 @@ def resume(checkpoint: Checkpoint, services: Services, reporter: Reporter) -> Re
     until = min(now + turn_seconds, services.timetable.work_until)
     patience = Patience(services.clock, until, hands_off=False)
     checkpoint = Termination(checkpoint, services, reporter, patience).run()
-    answer = reply_from(checkpoint)
+    answer = reply_from(_with_sleep(checkpoint, services.clock.now()))
     is_overrun = now > checkpoint.last_deadline_at + _OVERRUN_SECONDS
     if not answer["done"] and is_overrun and services.settings.state_machine_arn:
         # Failing is what makes the state machine complete the hook by itself.
@@ -71,3 +77,16 @@ def resume(checkpoint: Checkpoint, services: Services, reporter: Reporter) -> Re
             f"the drain is past its deadline and cannot end: {answer['waiting_for']}"
         )
     return answer
+
+
+def _with_sleep(checkpoint: Checkpoint, now: float) -> Checkpoint:
+    """Watching costs little, and a drain that sleeps cannot see a budget open, so few do."""
+    seconds, left = checkpoint.status.sleep_seconds, checkpoint.last_deadline_at - now
+    is_old = now > (checkpoint.progress.began_at or now) + _AWAKE_SECONDS
+    if is_old and left > LONGEST_WAIT_SECONDS:  # or weeks would not fit in an execution's history
+        seconds = max(seconds, left / _SLEEPING_ROUNDS)
+    if checkpoint.action:
+        seconds = min(seconds, (checkpoint.heartbeat_seconds or SHORTEST_HEARTBEAT_SECONDS) / 3)
+    if checkpoint.status.outcome is not Outcome.DRAINING:
+        seconds = 0
+    return replace(checkpoint, status=replace(checkpoint.status, sleep_seconds=seconds))

@@ -30,13 +30,14 @@ def _fields(status: Status, tally: Tally) -> Reply:
     return {
         "done": status.outcome is not Outcome.DRAINING,
         "outcome": status.outcome.value,
-        # Watching costs little, and a drain that sleeps cannot see a budget open.
-        "wait_seconds": 0,
+        "wait_seconds": int(status.sleep_seconds),
         "remaining": listed(status.remaining),
         "remaining_count": status.remaining_count,
         "waiting_for": listed_holds(status.holds),
         "evicted": tally.evicted,
         "forced": tally.forced,
+        "workloads_down": list(status.down[:MAX_LISTED]),
+        "workloads_down_count": status.down_count,
     }
 
 

@@ -32,6 +32,8 @@ _VERDICT_FIELDS = (
     "remaining",
     "remaining_count",
     "waiting_for",
+    "workloads_down",
+    "workloads_down_count",
 )
 
 
@@ -74,6 +76,7 @@ class Reporter:
         message = f"Verdict: {conclusion(status)}"
         log.log(logging.WARNING if troubled else logging.INFO, message, extra={"verdict": verdict})
         self.count(OUTCOME_METRICS[status.outcome], 1)
+        self.count("WorkloadsDown", status.down_count)
         self._metrics.add_metric("DrainSeconds", MetricUnit.Seconds, seconds)
         self.flush()  # the invocation may not live to its end
         publish_verdict(services, verdict)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import TypeVar
 
+from drainer.drain.departures import known_pods, still_stopping
 from drainer.drain.ending import Ending
 from drainer.drain.loop import Drain, Task
 from drainer.drain.node_keeper import NodeGone, NodeKeeper
@@ -14,6 +15,7 @@ from drainer.drain.ports import Surroundings
 from drainer.errors import Unavailable
 from drainer.fleet.groups import membership
 from drainer.fleet.instance import InstanceView
+from drainer.fleet.joining import Joining
 from drainer.fleet.services import Services
 from drainer.fleet.siblings import Siblings
 from drainer.fleet.traffic import Traffic
@@ -31,6 +33,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _SECOND_LOOK_SECONDS = 2
+_POLL_SECONDS = 1
+_DEREGISTRATION_SECONDS = 300 + 60  # a target group's default delay, and the last pod's stop
 
 
 class Termination:
@@ -45,6 +49,7 @@ class Termination:
         self._traffic = Traffic(services, start.instance_id, start.target_groups)
         self._notice, self._group, self._told = start.notice, start.group, start.told
         self._progress, self._status = start.progress, start.status
+        self._known_pods = start.known_pods
 
     def checkpoint(self) -> Checkpoint:
         """The one place where it is put together."""
@@ -66,6 +71,7 @@ class Termination:
             told=self._told,
             deadline_at=deadline_at,
             drain_id=node.marks.drain_id if node and is_joined else start.drain_id,
+            known_pods=self._known_pods,
             status=self._status,
         )
 
@@ -98,7 +104,7 @@ class Termination:
             self._progress = replace(self._progress, began_at=began_at)
             node = self._outlast(self._locate) or self._look_again()
             if node is None:
-                return Status(Outcome.NO_NODE)
+                return self._without_node()
             try:
                 status = self._drain(node) if self._notice.evicts else self._cordon_only(node)
             except NodeGone:
@@ -140,6 +146,21 @@ class Termination:
         clock.sleep(_SECOND_LOOK_SECONDS)
         return self._outlast(self._locate)
 
+    def _without_node(self) -> Status:
+        cluster, clock, known = self._services.cluster, self._services.clock, self._known_pods
+        while True:
+            stopping = (
+                self._outlast(lambda: still_stopping(cluster, known, clock.now())) if known else []
+            )
+            self._status = status = replace(self._status, remaining=stopping, unlisted=0, holds=())
+            if not stopping:
+                return replace(status, outcome=Outcome.NO_NODE)
+            if clock.now() >= self._deadline_at():
+                return replace(status, outcome=Outcome.TIMED_OUT)
+            if clock.now() >= self._patience.until or self._lifecycle.is_over:
+                return replace(status, outcome=Outcome.DRAINING)
+            clock.sleep(min(_POLL_SECONDS, self._patience.until - clock.now()))
+
     def _cordon_only(self, node: Node) -> Status:
         keeper = NodeKeeper(self._services.cluster, node)
         instance_id = self._start.instance_id
@@ -154,12 +175,16 @@ class Termination:
 
     def _drain(self, node: Node) -> Status:
         start, services = self._start, self._services
+        joining = Joining(services, start.instance_id)
         surroundings = Surroundings(
             rivals=lambda: self._siblings.cordon(self._instance.finder, self._group),
             is_down=self._instance.is_down,
+            joining=lambda: joining.awaited(self._group, node.name),
         )
         if start.action and services.settings.wait_for_target_groups:
-            surroundings = replace(surroundings, traffic=self._traffic.holds)
+            surroundings = replace(
+                surroundings, traffic=self._traffic.holds, traffic_seconds=_DEREGISTRATION_SECONDS
+            )
         task = Task(node, start.instance_id, self._notice, services.settings.policy, surroundings)
         task = replace(task, progress=self._progress, status=self._status)
         drain = Drain(task, services.cluster, services.clock, services.random)
@@ -176,6 +201,7 @@ class Termination:
             self._instance.see(drain.keeper.node)
             self._notice, self._progress = drain.cordon.notice, drain.progress
             self._status = drain.status
+            self._known_pods = known_pods(node.name, drain.status.remaining) or self._known_pods
         return drain.status
 
     def _finish(self) -> None:

@@ -1,6 +1,7 @@
 """The drain's Cluster port, on a real API server."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -9,7 +10,18 @@ from drainer.kube import listings, objects
 from drainer.kube.feed import WatchFeed
 from drainer.kube.permissions import Permission
 from drainer.kube.transport import CALL_SECONDS, ApiError, Json, Request, Transport
-from drainer.model.objects import Budget, Claim, Deployment, Event, Node, Owner, Pod
+from drainer.model.objects import (
+    Budget,
+    Claim,
+    Deployment,
+    Event,
+    Node,
+    Owner,
+    Pod,
+    PodQuery,
+    Scale,
+    Workload,
+)
 from drainer.text import timestamp
 
 _EVENT_SECONDS = 2  # an Event is not worth holding up a drain
@@ -37,8 +49,30 @@ class KubeCluster:
     def pods(self, node_name: str | None) -> list[Pod]:
         return list(listings.pods_on(node_name).load(self.transport)[0].values())
 
-    def budgets(self) -> list[Budget]:
-        return list(listings.BUDGETS.load(self.transport)[0].values())
+    def pods_matching(self, query: PodQuery) -> list[Pod]:
+        return list(listings.pods_matching(query).load(self.transport)[0].values())
+
+    def budgets(self, namespaces: Collection[str] | None = None) -> list[Budget]:
+        if namespaces is None or len(namespaces) > listings.FEW_NAMESPACES:
+            namespaces = [""]
+        loaded = (listings.budgets_in(each).load(self.transport)[0] for each in namespaces)
+        return [budget for budgets in loaded for budget in budgets.values()]
+
+    def scale_of(self, workload: Workload) -> Scale | None:
+        version = quote(workload.api_version)
+        root = f"/apis/{version}" if "/" in version else f"/api/{version}"
+        kind = quote(workload.kind.lower(), safe="")
+        plural = re.sub(r"(?<![aeiou])y$", "ie", re.sub(r"(s|x|ch|sh)$", r"\1e", kind)) + "s"
+        name = quote(workload.name, safe="")
+        try:
+            raw = self.transport.get(
+                f"{root}/namespaces/{workload.namespace}/{plural}/{name}/scale"
+            )
+        except ApiError as error:
+            if error.status in (403, 404):
+                return None
+            raise
+        return objects.read_scale(raw) if raw else None
 
     def events(self) -> list[Event]:
         return list(listings.OUR_EVENTS.load(self.transport)[0].values())

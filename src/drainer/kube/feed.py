@@ -1,14 +1,18 @@
 """One node's live view: watches, and workers that evict over kept-alive connections."""
 
 import threading
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from drainer.kube import listings, objects
-from drainer.kube.mirror import Mirror
+from drainer.kube.mirror import Listing, Mirror
 from drainer.kube.removals import remove
 from drainer.kube.transport import Transport
-from drainer.model.objects import Attachment, Budget, Node, Pod
+from drainer.model.objects import Attachment, Budget, Node, Pod, PodQuery
 from drainer.model.verdicts import Answer, Removal
+
+T = TypeVar("T")
 
 _WORKERS = 16
 
@@ -18,10 +22,11 @@ class WatchFeed:
         self._transport = transport
         self._node_name = node.name
         self._changed = threading.Event()
-        self._node = Mirror(transport, listings.node_named(node.name), self._changed)
-        self._pods = Mirror(transport, listings.pods_on(node.name), self._changed)
-        self._budgets = Mirror(transport, listings.BUDGETS, self._changed)
-        self._attachments = Mirror(transport, listings.attachments_to(node.name), self._changed)
+        self._mirrors: list[Mirror[Any]] = []
+        self._node = self._mirror(listings.node_named(node.name))
+        self._pods = self._mirror(listings.pods_on(node.name))
+        self._budgets: dict[str, Mirror[Budget]] = {}  # by namespace; "" has them all
+        self._attachments = self._mirror(listings.attachments_to(node.name))
         self._workers = ThreadPoolExecutor(_WORKERS)
         self._sent: list[Future[Answer]] = []
         self._set_node(node)
@@ -32,8 +37,18 @@ class WatchFeed:
     def pods(self) -> list[Pod]:
         return self._pods.items()
 
-    def budgets(self) -> list[Budget]:
-        return self._budgets.items()
+    def budgets(self, namespaces: Collection[str]) -> list[Budget]:
+        if "" in self._budgets or len(namespaces) > listings.FEW_NAMESPACES:
+            namespaces = [""]
+        for namespace in set(namespaces) - self._budgets.keys():
+            self._budgets[namespace] = self._mirror(listings.budgets_in(namespace))
+        return [budget for namespace in namespaces for budget in self._budgets[namespace].items()]
+
+    def watch_pods(self, query: PodQuery) -> Mirror[Pod]:
+        return self._mirror(listings.pods_matching(query))
+
+    def watch_marked_nodes(self) -> Mirror[Node]:
+        return self._mirror(listings.MARKED_NODES)
 
     def attachments(self) -> list[Attachment]:
         return self._attachments.items()
@@ -42,8 +57,8 @@ class WatchFeed:
         self._pods.refresh()
         raw = self._transport.get(f"{listings.NODES}/{self._node_name}")
         self._set_node(objects.read_node(raw) if raw else None)
-        if budgets:
-            self._budgets.refresh()
+        for mirror in self._budgets.values() if budgets else ():
+            mirror.refresh()
         if self._attachments.is_started:
             self._attachments.refresh()
 
@@ -63,8 +78,13 @@ class WatchFeed:
 
     def close(self) -> None:
         self._workers.shutdown(wait=False, cancel_futures=True)
-        for mirror in (self._node, self._pods, self._budgets, self._attachments):
+        for mirror in self._mirrors:
             mirror.close()
+
+    def _mirror(self, listing: Listing[T]) -> Mirror[T]:
+        """It makes no request until it is read."""
+        self._mirrors.append(mirror := Mirror(self._transport, listing, self._changed))
+        return mirror
 
     def _set_node(self, node: Node | None) -> None:
         self._node.reset({node.uid: node} if node else {}, node.version if node else "")

@@ -3,13 +3,14 @@
 from drainer.kube import objects
 from drainer.kube.mirror import Listing
 from drainer.kube.transport import MANAGER, Json
-from drainer.model.objects import Attachment, Node, Pod
+from drainer.model.objects import Attachment, Budget, Node, Pod, PodQuery
+from drainer.model.selector import Operator, Requirement
 
 NODES = "/api/v1/nodes"
 EVENTS = "/api/v1/namespaces/default/events"  # where kubectl looks for a node's
 
-# One watch for the cluster, however many namespaces the node's pods come from.
-BUDGETS = Listing("/apis/policy/v1/poddisruptionbudgets", {}, objects.read_budget)
+FEW_NAMESPACES = 10  # beyond this, one request for the whole cluster is the cheaper
+MARKED_NODES = Listing(NODES, {"labelSelector": objects.MARKED}, objects.read_node)
 OUR_EVENTS = Listing(EVENTS, {"fieldSelector": f"source={MANAGER}"}, objects.read_event)
 
 
@@ -22,8 +23,35 @@ def pods_on(node_name: str | None) -> Listing[Pod]:
     return Listing("/api/v1/pods", query, objects.read_pod)
 
 
+def pods_matching(query: PodQuery) -> Listing[Pod]:
+    selector = ",".join(map(_term, query.selector.requirements))
+    path = f"/api/v1{_within(query.namespace)}/pods"
+    return Listing(path, {"labelSelector": selector} if selector else {}, objects.read_pod)
+
+
+def budgets_in(namespace: str) -> Listing[Budget]:
+    path = f"/apis/policy/v1{_within(namespace)}/poddisruptionbudgets"
+    return Listing(path, {}, objects.read_budget)
+
+
 def attachments_to(node_name: str) -> Listing[Attachment]:
     def read(raw: Json) -> Attachment | None:  # there is no field selector for the node
         return objects.read_attachment(raw) if raw["spec"]["nodeName"] == node_name else None
 
     return Listing("/apis/storage.k8s.io/v1/volumeattachments", {}, read)
+
+
+def _within(namespace: str) -> str:
+    return f"/namespaces/{namespace}" if namespace else ""
+
+
+def _term(requirement: Requirement) -> str:
+    key, values = requirement.key, ",".join(requirement.values)
+    return {
+        Operator.IN: f"{key} in ({values})",
+        Operator.NOT_IN: f"{key} notin ({values})",
+        Operator.EXISTS: key,
+        Operator.DOES_NOT_EXIST: f"!{key}",
+        Operator.GREATER: f"{key}>{values}",
+        Operator.LESS: f"{key}<{values}",
+    }[requirement.operator]

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from datetime import datetime
 
+from drainer.errors import BadInput
 from drainer.kube.transport import MANAGER, Json
 from drainer.model.marks import Marks
 from drainer.model.objects import (
@@ -16,12 +17,13 @@ from drainer.model.objects import (
     Node,
     Owner,
     Pod,
+    Scale,
     Taint,
 )
-from drainer.model.selector import Operator, Requirement, Selector
+from drainer.model.selector import Operator, Requirement, Selector, parse_selector
 from drainer.stored.fields import Damaged
 from drainer.stored.marks import read_marks, write_marks
-from drainer.text import timestamp
+from drainer.text import plain, timestamp
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ MARKED = "node-drainer/marked"  # a label, since annotations cannot be selected
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 RESTARTED_FOR = "node-drainer/restarted-for"
 OUTCOME = "node-drainer/outcome"
+_STARTING = ("", "ContainerCreating", "PodInitializing")
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
@@ -59,6 +62,7 @@ def read_node(raw: Json) -> Node:
         ),
         ready=ready.get("status") == "True",
         ready_since=changed_at if ready.get("status") == "True" else None,
+        has_volumes=bool(status.get("volumesAttached") or status.get("volumesInUse")),
         silent_since=changed_at if silent else None,
         boot_id=status.get("nodeInfo", {}).get("bootID", ""),
         marks=marks,
@@ -123,13 +127,40 @@ def read_pod(raw: Json) -> Pod:
         finalizers=tuple(meta.get("finalizers", ())),
         claims=_claim_names(spec) + generated,
         empty_dir=any("emptyDir" in each for each in volumes),
+        notes=_short_annotations(annotations),
+        trouble=_trouble(status),
     )
+
+
+def _short_annotations(annotations: Json) -> bytes:
+    pairs = (f"{k}={v}" for k, v in annotations.items() if len(v) <= 253 and "\0" not in v)
+    return "\0".join(["", *pairs, ""]).encode(errors="replace")
+
+
+def _trouble(status: Json) -> str:
+    if (scheduled := _condition(status, "PodScheduled")).get("status") == "False":
+        return plain(f"Pending: {scheduled.get('message', 'not scheduled')[:400]}")
+    for key in ("initContainerStatuses", "containerStatuses"):
+        for container in status.get(key) or ():
+            waiting = container.get("state", {}).get("waiting") or {}
+            if (reason := waiting.get("reason", "")[:100]) not in _STARTING:
+                what = "crash-looping" if reason == "CrashLoopBackOff" else f"in {reason}"
+                return plain(f"{what}: {waiting.get('message', reason)[:400]}")
+    return ""
+
+
+def read_scale(raw: Json) -> Scale:
+    try:
+        selector = parse_selector(raw.get("status", {}).get("selector", ""))
+    except BadInput:
+        selector = Selector()
+    return Scale(raw.get("spec", {}).get("replicas", 0), selector)
 
 
 def read_owner(raw: Json) -> Owner | None:
     for each in raw["metadata"].get("ownerReferences", ()):
         if each.get("controller"):
-            return Owner(each["kind"], each["name"], each["uid"])
+            return Owner(each["kind"], each["name"], each["uid"], each["apiVersion"])
     return None
 
 

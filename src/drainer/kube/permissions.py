@@ -20,6 +20,14 @@ def _each(verbs: str, resource: str, group: str = "", namespace: str = "") -> li
     return [Permission(verb, resource, group, namespace) for verb in verbs.split()]
 
 
+_SCALE = Permission("get", "*/scale", "*")
+
+# Added since the first release, so a drain does without them. Each says what it would gain.
+OPTIONAL = {
+    _SCALE: "a pair whose second pod is missing before the drain begins would be kept up too, "
+    "and not taken for a lone replica",
+}
+
 GRANTED_BY = {
     BASE: [
         *_each("get list watch patch", "nodes"),
@@ -28,6 +36,7 @@ GRANTED_BY = {
         *_each("list watch", "poddisruptionbudgets", "policy"),
         *_each("list watch", "volumeattachments", "storage.k8s.io"),
         *_each("get", "persistentvolumeclaims"),
+        _SCALE,
         *_each("create patch", "events", namespace="default"),
     ],
     DELETE: _each("delete", "pods"),

@@ -41,7 +41,16 @@ class Progress:
     began_at: float | None = None
     cordoned_at: float | None = None
     emptied_at: float | None = None
+    has_volumes: bool = False  # or had
     tally: Tally = field(default_factory=Tally)
+
+
+@dataclass(frozen=True)
+class KnownPods:
+    """To tell them from another node's, should ours be deleted and its name reused."""
+
+    node_name: str
+    tags: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -57,9 +66,10 @@ class Checkpoint:
     target_groups: tuple[str, ...] | None = None  # those that may still hold the instance
     progress: Progress = field(default_factory=Progress)
     told: bool = False  # the verdict has been given
-    # The next three are as last seen, for when the cluster cannot be.
+    # The next four are as last seen, for when the cluster cannot be.
     deadline_at: float | None = None
     drain_id: str = ""
+    known_pods: KnownPods | None = None
     status: Status = field(default_factory=Status)
     unknown: Mapping[str, object] = field(default_factory=dict)  # stored by another release
 

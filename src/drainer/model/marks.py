@@ -2,9 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from drainer.model.notice import Notice, Source, recognised
 from drainer.model.orders import Command, Order
+
+
+class Stage(StrEnum):
+    QUEUED = "queued"
+    CLAIMED = "claimed"  # it has taken a place, and is checking that it was free
+    EVICTING = "evicting"
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What other nodes' drains need to know of this one."""
+
+    stage: Stage
+    since: float
+    keeps_until: float = 0  # after that it keeps no workload's last pod
+    lease_until: float = 0  # its place in the queue, unless it is renewed
 
 
 @dataclass(frozen=True)
@@ -21,6 +38,10 @@ class Marks:
     orders: tuple[Order, ...] = ()  # oldest first
     outcome: str = ""
     teller: str = ""  # who set the outcome, until it has told the verdict
+    turn: Turn | None = None
+    keeps_for: frozenset[str] = frozenset()  # nodes, by UID, that may rely on our last pods
+    replicated: frozenset[str] = frozenset()  # workloads, by tag, seen with several pods
+    down: frozenset[str] = frozenset()  # workloads that lost their last ready pod
     unknown: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # by annotation
 
     @property
@@ -75,7 +96,8 @@ class Marks:
     def joined_by(self, notice: Notice) -> "Marks":
         marks = self
         if not self.drain_id or (self.outcome and not self.recorded(notice)):
-            marks = replace(self, drain_id=notice.key, outcome="", teller="")
+            marks = replace(self, drain_id=notice.key, outcome="", teller="", turn=None)
+            marks = replace(marks, keeps_for=frozenset(), replicated=frozenset(), down=frozenset())
         left_service = self.left_service or notice.traits.leaves_service
         return replace(marks.with_notice(notice), left_service=left_service)
 

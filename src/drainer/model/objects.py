@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 from drainer.model.marks import Marks
@@ -11,6 +13,11 @@ from drainer.model.selector import Selector
 ANNOTATION = "node-drainer/policy"
 INSTANCE_ID = r"i-[0-9a-f]{8,32}"
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+_DAEMON = "cluster-autoscaler.kubernetes.io/daemonset-pod"
+_REVISION_LABELS = {
+    "pod-template-hash": ("Deployment", "apps/v1"),
+    "rollouts-pod-template-hash": ("Rollout", "argoproj.io/v1alpha1"),
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Node:
     excluded: bool = False  # from load balancers
     taints: tuple[Taint, ...] = ()
     ready: bool = True
+    has_volumes: bool = False  # attached or in use
     ready_since: float | None = None
     silent_since: float | None = None  # when Ready became Unknown
     boot_id: str = ""
@@ -57,6 +65,40 @@ class Owner:
     kind: str
     name: str
     uid: str
+    api_version: str = "apps/v1"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Pods that stand in for each other: a controller's, and a Deployment's across its rollouts."""
+
+    namespace: str
+    kind: str
+    name: str
+    api_version: str = field(default="apps/v1", compare=False)
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @cached_property
+    def tag(self) -> str:
+        return sha256(str(self).encode()).hexdigest()[:8]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.path}"
+
+
+@dataclass(frozen=True)
+class Scale:
+    replicas: int
+    selector: Selector
+
+
+@dataclass(frozen=True)
+class PodQuery:
+    namespace: str  # empty: any
+    selector: Selector
 
 
 @dataclass(frozen=True)
@@ -79,6 +121,32 @@ class Pod:
     finalizers: tuple[str, ...] = ()
     claims: tuple[str, ...] = ()
     empty_dir: bool = False
+    notes: bytes = b""  # its short annotations, as key=value between NULs: a dict can be huge
+    trouble: str = ""  # why it is not ready, if the scheduler or the kubelet says
+
+    def is_annotated(self, key: str, value: str) -> bool:
+        return f"\0{key}={value}\0".encode() in self.notes
+
+    @property
+    def is_daemon(self) -> bool:
+        is_owned = self.owner is not None and self.owner.kind == "DaemonSet"
+        return is_owned or self.is_annotated(_DAEMON, "true")
+
+    @property
+    def is_serving(self) -> bool:
+        return self.ready and self.deleted_at is None and not self.finished
+
+    @cached_property
+    def workload(self) -> Workload | None:
+        owner = self.owner
+        if owner is None or owner.kind == "Job" or self.is_daemon or self.mirror:
+            return None
+        # A ReplicaSet is named for its owner, so this needs no permission to read either.
+        for label, (kind, api_version) in _REVISION_LABELS.items():
+            suffix = f"-{self.labels.get(label)}"
+            if owner.kind == "ReplicaSet" and label in self.labels and owner.name.endswith(suffix):
+                return Workload(self.namespace, kind, owner.name.removesuffix(suffix), api_version)
+        return Workload(self.namespace, owner.kind, owner.name, owner.api_version)
 
     @property
     def path(self) -> str:

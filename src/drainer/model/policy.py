@@ -21,3 +21,7 @@ class Policy:
     max_parallel: int | None = None
     exclude_from_load_balancers: bool = True
     grace_seconds: int | None = None  # instead of each pod's own
+
+    @property
+    def keeps_pods(self) -> bool:
+        return self.keep_serving or self.surge_all

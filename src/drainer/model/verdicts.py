@@ -54,6 +54,9 @@ class Reason(StrEnum):
     RUNNING_JOB = "running_job"
     WAITED_NAMESPACE = "waited_namespace"
     CRITICAL = "critical"
+    LAST_READY = "last_ready"
+    JOINING_NODE = "joining_node"
+    QUEUED = "queued"
     EVICTABLE = "evictable"
     TERMINATING = "terminating"
     BUDGET = "budget"
@@ -87,6 +90,7 @@ class Verdict:
     reason: Reason
     message: str
     budget: Budget | None = None  # the one budget whose slot the pod needs
+    cause: str = ""  # what ails the replacement that it waits for
 
     @property
     def should_go(self) -> bool:
@@ -135,6 +139,9 @@ class Status:
     remaining: Sequence[Verdict] = ()
     holds: Sequence[Hold] = ()
     unlisted: int = 0  # remaining pods that an earlier reply had no room for
+    down: Sequence[str] = ()  # workloads that lost their last ready pod
+    down_count: int = 0
+    sleep_seconds: float = 0  # nothing can happen for so long, so no invocation need wait
 
     @property
     def remaining_count(self) -> int:

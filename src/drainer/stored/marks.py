@@ -7,8 +7,9 @@ that it does not know. Whatever has been added since is therefore kept in `EXTRA
 import json
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 
-from drainer.model.marks import Marks
+from drainer.model.marks import Marks, Stage, Turn
 from drainer.model.notice import Notice
 from drainer.model.orders import Command, Order
 from drainer.stored.fields import (
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 MARKS, EXTRAS = "node-drainer/marks", "node-drainer/extras"
 VERSION = 1
 _FIRST_SOURCES = ("hook", "spot", "rebalance", "manual")
+_STAGES = {"queued": Stage.QUEUED, "claimed": Stage.CLAIMED, "evicting": Stage.EVICTING}
 _COMMANDS = {"extend": Command.EXTEND, "release": Command.RELEASE, "cancel": Command.CANCEL}
 
 
@@ -61,6 +63,10 @@ def read_marks(annotations: Mapping[str, str]) -> Marks:
         orders=tuple(orders),
         outcome=base.take("outcome", text(), ""),
         teller=drain.take("teller", text(), ""),
+        turn=_read_turn(drain.part("turn")),
+        keeps_for=frozenset(drain.maybe("keeps_for", each(text())) or ()),
+        replicated=frozenset(drain.maybe("replicated", each(text())) or ()),
+        down=frozenset(drain.maybe("down", each(text())) or ()),
         unknown=if_set(
             **{
                 MARKS: base.unknown() | if_set(notices=foreign),
@@ -91,7 +97,14 @@ def write_marks(marks: Marks) -> dict[str, str | None]:
         tainted=marks.tainted,
         replacing_until=marks.replacing_until,
         orders=[_write_order(order) for order in marks.orders],
-        drain=if_set(id=marks.drain_id, teller=marks.teller),
+        drain=if_set(
+            id=marks.drain_id,
+            teller=marks.teller,
+            turn=marks.turn and _write_turn(marks.turn),
+            keeps_for=sorted(marks.keeps_for),
+            replicated=sorted(marks.replicated),
+            down=sorted(marks.down),
+        ),
     )
     return {MARKS: _text(base, marks, MARKS), EXTRAS: _text(extras, marks, EXTRAS)}
 
@@ -119,6 +132,24 @@ def _read_notices(fields: Fields, additions: Mapping[str, Json]) -> tuple[list[N
         except Damaged as error:
             log.warning(f"Ignoring part of a node's marks: {error}")
     return notices, foreign
+
+
+def _read_turn(fields: Fields) -> Turn | None:
+    """One that cannot be counts as none, and its drain takes another."""
+    with suppress(Damaged):
+        return Turn(
+            stage=_STAGES[fields.take("stage", text("|".join(_STAGES)))],
+            since=fields.take("since", moment),
+            keeps_until=fields.take("keeps_until", moment, 0.0),
+            lease_until=fields.take("lease_until", moment, 0.0),
+        )
+    return None
+
+
+def _write_turn(turn: Turn) -> Json:
+    [name] = (name for name, stage in _STAGES.items() if stage is turn.stage)
+    times = if_set(keeps_until=turn.keeps_until, lease_until=turn.lease_until)
+    return {"stage": name, "since": turn.since, **times}
 
 
 def _read_orders(extras: Fields) -> tuple[list[Order], list[Json]]:

@@ -6,7 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from drainer.errors import BadInput
-from drainer.model.checkpoint import Checkpoint, LifecycleAction, NodeRef, Progress, Tally
+from drainer.model.checkpoint import (
+    Checkpoint,
+    KnownPods,
+    LifecycleAction,
+    NodeRef,
+    Progress,
+    Tally,
+)
 from drainer.model.notice import NEVER
 from drainer.model.objects import INSTANCE_ID, Pod
 from drainer.model.verdicts import Action, Reason, Status, Verdict
@@ -68,6 +75,7 @@ def _read_ticket(ticket: Fields) -> Checkpoint:
             began_at=progress.maybe("began_at", moment),
             cordoned_at=progress.maybe("cordoned_at", moment),
             emptied_at=progress.maybe("emptied_at", moment),
+            has_volumes=not progress.take("volumeless", flag, False),
             tally=Tally(
                 evicted=progress.take("evicted", whole(), 0),
                 forced=progress.take("forced", whole(), 0),
@@ -76,6 +84,7 @@ def _read_ticket(ticket: Fields) -> Checkpoint:
                 counted=progress.take("counted", by_name(each(_NAME)), {}),
             ),
         ),
+        known_pods=_read_known_pods(ticket.part("known_pods")),
         told=ticket.take("told", flag, False),
         deadline_at=ticket.take("deadline", moment),
         drain_id=ticket.take("drain_id", text(), ""),
@@ -91,13 +100,23 @@ def _read_action(action: Fields) -> LifecycleAction:
     )
 
 
+def _read_known_pods(known: Fields) -> KnownPods | None:
+    if not known:
+        return None
+    tags = known.take("tags", text(r"[-\w ]*")).split()
+    return KnownPods(known.take("node", _NAME), frozenset(tags))
+
+
 def _last_status(reply: Json) -> Status:
     """From the reply's own fields, which every release has written."""
     with suppress(ValueError):
         fields = Fields(reply, "reply")
         listed = fields.take("remaining", each(_read_remaining))
         return Status(
-            remaining=listed, unlisted=max(0, fields.take("remaining_count", whole()) - len(listed))
+            remaining=listed,
+            unlisted=max(0, fields.take("remaining_count", whole()) - len(listed)),
+            down=fields.maybe("workloads_down", each(_NAME)) or (),
+            down_count=fields.take("workloads_down_count", whole(), 0),
         )
     return Status()
 
@@ -111,6 +130,7 @@ def _read_remaining(raw: object) -> Verdict:
 
 def write_state(checkpoint: Checkpoint) -> Json:
     action, node, progress = checkpoint.action, checkpoint.node, checkpoint.progress
+    known = checkpoint.known_pods
     ticket = {
         "instance_id": checkpoint.instance_id,
         "notice": write_notice(checkpoint.notice) | write_additions(checkpoint.notice),
@@ -131,8 +151,13 @@ def write_state(checkpoint: Checkpoint) -> Json:
             "forced": progress.tally.forced,
             "returns": dict(progress.tally.returns),
             "counted": {name: list(tags) for name, tags in progress.tally.counted.items()},
+            **if_set(volumeless=not progress.has_volumes),
         },
-        **if_set(told=checkpoint.told, drain_id=checkpoint.drain_id),
+        **if_set(
+            told=checkpoint.told,
+            drain_id=checkpoint.drain_id,
+            known_pods=known and {"node": known.node_name, "tags": " ".join(sorted(known.tags))},
+        ),
     }
     state = {"version": VERSION, "guard": _guard(checkpoint), "ticket": ticket}
     return with_unknown(state, checkpoint.unknown)

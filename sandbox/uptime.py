@@ -1,0 +1,51 @@
+"""How long each application has no ready pod, from the API server's own sequence of changes."""
+
+import threading
+import time
+import uuid
+from collections import Counter, defaultdict
+
+from sandbox.api import Api, path
+from sandbox.workloads import Workloads, is_ready, pod_template
+
+
+class Uptime:
+    """From the moment it is made, for the applications that are up then."""
+
+    def __init__(self, api: Api, apps: Workloads) -> None:
+        self._apps, self._last = apps, f"last-{uuid.uuid4()}"
+        listed = api.call("GET", target := path("pods", apps.namespace))
+        self._ready: dict[str, set[str]] = defaultdict(set)
+        for pod in filter(is_ready, listed["items"]):
+            self._ready[pod["metadata"]["labels"]["app"]].add(pod["metadata"]["uid"])
+        self._down_since: dict[str, float] = {}
+        self._seconds: Counter[str] = Counter()
+        self._is_whole = False
+        changes = api.watch(target, resourceVersion=listed["metadata"]["resourceVersion"])
+        self._thread = threading.Thread(target=self._follow, args=[changes], daemon=True)
+        self._thread.start()
+
+    def seconds_down(self) -> dict[str, float]:
+        """Only of those that went down. Ends the watch, once it has seen everything up to now."""
+        self._apps.create("pods", self._last, **pod_template(self._last, schedulerName="none"))
+        self._thread.join(60)
+        if not self._is_whole:
+            raise RuntimeError("the watch ended early, so an outage could have gone unseen")
+        self._apps.delete("pods", self._last)
+        self._seconds.update({app: time.time() - at for app, at in self._down_since.items()})
+        return dict(self._seconds)
+
+    def _follow(self, changes) -> None:
+        for change in changes:
+            meta = change["object"]["metadata"]
+            if meta["name"] == self._last:
+                self._is_whole = True
+                return
+            if (uids := self._ready.get(app := meta["labels"]["app"])) is None:
+                continue
+            is_up = change["type"] != "DELETED" and is_ready(change["object"])
+            (uids.add if is_up else uids.discard)(meta["uid"])
+            if not uids:
+                self._down_since.setdefault(app, time.time())
+            elif app in self._down_since:
+                self._seconds[app] += time.time() - self._down_since.pop(app)

@@ -1,0 +1,137 @@
+"""The node's turn to evict. With a limit on parallel drains, the oldest notices go first.
+
+A place is a lease on the drain's own Node. It is claimed, and then checked against a fresh list, so
+that of drains which claim together the last to write sees all the others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from drainer.drain.node_keeper import NodeKeeper
+from drainer.drain.observer import View
+from drainer.drain.rules import Situation
+from drainer.model.deadline import Deadline, open_notices
+from drainer.model.marks import Stage, Turn
+from drainer.model.notice import LONGEST_INVOCATION_SECONDS, NEVER, Notice
+from drainer.model.objects import Node
+from drainer.model.policy import Policy
+from drainer.model.verdicts import Action, Hold, Reason, Verdict
+from drainer.text import counted
+
+_LEASE_SECONDS = 30
+_RENEW_SECONDS = 10
+_GATHER_SECONDS = 1  # the events of a wave do not come in the order of their times
+_NEAR_SECONDS = 600
+_SLEEP_SECONDS = 4  # for each drain that must start and finish first
+_MAX_SLEEP_SECONDS = 30
+
+
+class Queue:
+    def __init__(
+        self, keeper: NodeKeeper, marked: View[Node], policy: Policy, reserve_seconds: float
+    ) -> None:
+        self.hold: Hold | None = None
+        self.sleep_seconds = 0.0
+        self._keeper, self._marked = keeper, marked
+        self._policy, self._reserve_seconds = policy, reserve_seconds
+
+    def first_turn(self, notice: Notice, deadline: Deadline, now: float) -> Turn:
+        """It is written with the cordon."""
+        if self._policy.max_parallel and not _never_queues(notice):
+            return Turn(Stage.QUEUED, now, lease_until=now + _LEASE_SECONDS)
+        return self._evicting(deadline, now)
+
+    def admits(self, notice: Notice, verdicts: Sequence[Verdict], situation: Situation) -> bool:
+        """Otherwise `hold` says why not."""
+        self.hold, self.sleep_seconds = None, 0
+        now, limit = situation.now, self._policy.max_parallel
+        turn = self._keeper.node.marks.turn or Turn(Stage.QUEUED, now)
+        urgent_at = _urgent_at(notice, verdicts, situation)
+        actions = {verdict.action for verdict in verdicts}
+        if limit and now < urgent_at:
+            if not actions & {Action.EVICT, Action.RETRY, Action.AWAIT}:
+                if Action.LET_RUN in actions:  # work that is left to finish needs no place
+                    self._set(Turn(Stage.QUEUED, turn.since))
+                return True
+            if turn.stage is not Stage.EVICTING or not _is_leased(turn, now):
+                if not self._claim(turn, limit, urgent_at, now):
+                    return False
+                turn = replace(turn, stage=Stage.CLAIMED)
+        if turn.stage is not Stage.EVICTING:
+            turn = self._evicting(situation.deadline, now)
+        elif not self._policy.keeps_pods:  # another drain of this node must not be relied on
+            turn = replace(turn, keeps_until=0)
+        self._set(_renewed(turn, now) if limit else turn)
+        # No other drain may take this node for one that evicts nothing.
+        return (
+            written := self._keeper.node.marks.turn
+        ) is not None and written.stage is Stage.EVICTING
+
+    def _claim(self, turn: Turn, limit: int, urgent_at: float, now: float) -> bool:
+        since = now if turn.stage is Stage.EVICTING else turn.since
+        waiting = replace(turn, stage=Stage.QUEUED, since=since)
+        evicting, ahead = self._others(now)
+        if evicting + ahead < limit and now >= since + _GATHER_SECONDS:
+            self._set(_renewed(replace(waiting, stage=Stage.CLAIMED), now))
+            self._marked.refresh()
+            evicting, ahead = self._others(now)
+            if evicting < limit:
+                return True
+        if rounds := ahead // limit:  # those that are next stay awake
+            pause = max(min(rounds * _SLEEP_SECONDS, _MAX_SLEEP_SECONDS), (now - since) / 100)
+            self.sleep_seconds = min(pause, urgent_at - now, LONGEST_INVOCATION_SECONDS)
+        self._set(_renewed(waiting, now + self.sleep_seconds))
+        message = f"{counted(evicting, 'node')} evicting and {ahead} ahead of this one"
+        self.hold = Hold(Reason.QUEUED, f"queued: {message}, with MAX_PARALLEL_DRAINS={limit}")
+        return False
+
+    def _others(self, now: float) -> tuple[int, int]:
+        """How many have a place, and how many wait ahead of us."""
+        own = self._keeper.node
+        evicting = ahead = 0
+        for node in self._marked.items():
+            turn = node.marks.turn
+            is_live = turn and _is_leased(turn, now) and not node.marks.outcome
+            if turn and is_live and node.uid != own.uid and open_notices(node.marks, now):
+                evicting += turn.stage is not Stage.QUEUED
+                ahead += turn.stage is Stage.QUEUED and _age(node, now) < _age(own, now)
+        return evicting, ahead
+
+    def _evicting(self, deadline: Deadline, now: float) -> Turn:
+        policy = self._policy
+        until = min(now + policy.keep_serving_seconds, NEVER)
+        if self._reserve_seconds:
+            until = min(until, max(0, deadline.at - self._reserve_seconds))
+        lease_until = now + _LEASE_SECONDS if policy.max_parallel else 0
+        return Turn(Stage.EVICTING, now, until if policy.keeps_pods else 0, lease_until)
+
+    def _set(self, turn: Turn) -> None:
+        """Unless another drain of this node has moved on since we looked: that is seen next."""
+        before = self._keeper.node.marks.turn
+        self._keeper.amend(lambda n: n.marked(turn=turn) if n.marks.turn == before else n)
+
+
+def _never_queues(notice: Notice) -> bool:
+    return notice.traits.by_hand or (notice.traits.inevitable and not notice.traits.scheduled)
+
+
+def _urgent_at(notice: Notice, verdicts: Sequence[Verdict], situation: Situation) -> float:
+    """From then on it does not wait for a place."""
+    if _never_queues(notice) or situation.dead:
+        return 0
+    at = situation.deadline.at
+    graces = [v.pod.grace_seconds for v in verdicts if v.action is not Action.SKIP]
+    return at - max(min(_NEAR_SECONDS, (at - notice.since) / 2), max(graces, default=0) + 10)
+
+
+def _is_leased(turn: Turn, now: float) -> bool:
+    return now < turn.lease_until <= now + 2 * LONGEST_INVOCATION_SECONDS
+
+
+def _renewed(turn: Turn, at: float) -> Turn:
+    is_fresh = _is_leased(turn, at + _LEASE_SECONDS - _RENEW_SECONDS)
+    return turn if is_fresh else replace(turn, lease_until=at + _LEASE_SECONDS)
+
+
+def _age(node: Node, now: float) -> tuple[float, str]:
+    return min((notice.since for notice in open_notices(node.marks, now)), default=now), node.name

@@ -1,0 +1,278 @@
+"""A workload's last ready pod stays while waiting can help."""
+
+import pytest
+
+from sandbox import proxy
+from sandbox.api import path
+from sandbox.processes import until
+from sandbox.uptime import Uptime
+from sandbox.workloads import is_ready
+
+STATEFUL = {"kind": "statefulsets", "spec": {"serviceName": "db"}}
+SPREAD = {
+    "topologySpreadConstraints": [
+        {
+            "maxSkew": 1,
+            "topologyKey": "kubernetes.io/hostname",
+            "whenUnsatisfiable": "DoNotSchedule",
+            "nodeTaintsPolicy": "Honor",
+            "labelSelector": {"matchLabels": {"app": "web"}},
+        }
+    ]
+}
+
+
+def reasons(reply):
+    return sorted(pod["reason"] for pod in reply["remaining"])
+
+
+def settled(scene, event, *expected, **settings):
+    """Steps until these are the reasons, and gives that reply."""
+    replies = [event]
+
+    def step():
+        replies.append(scene.step(replies[-1], **settings))
+        assert not replies[-1]["done"], replies[-1]
+        return reasons(replies[-1]) == sorted(expected)
+
+    until(step, f"the reasons {expected}")
+    return replies[-1]
+
+
+def stall_replacements(scene):
+    """As a quota does. Returns what undoes it."""
+    quota = scene.apps.create("resourcequotas", "none", spec={"hard": {"pods": "0"}})
+    status = {"hard": quota["spec"]["hard"], "used": {"pods": "0"}}
+    scene.apps.patch("resourcequotas", "none/status", status=status)
+
+    def lift():
+        scene.apps.delete("resourcequotas", "none")
+        for each in scene.api.items("replicasets", scene.apps.namespace):  # ends its back-off
+            scene.apps.patch(
+                "replicasets", each["metadata"]["name"], metadata={"labels": {"a": "b"}}
+            )
+
+    return lift
+
+
+@pytest.mark.parametrize("rbac", ["current", "first"])
+def test_a_pair_and_a_stateful_set_stay_up_and_a_lone_replica_is_named(scene, host, rbac, request):
+    if rbac == "first":
+        request.getfixturevalue("first_rbac")
+    scene.apps.deployment("web", 2, start=1)
+    scene.apps.deployment("db", 3, start=0.5, **STATEFUL)
+    scene.apps.deployment("lone", start=1)
+    scene.host()
+    uptime = Uptime(scene.api, scene.apps)
+
+    reply = scene.invoke(scene.terminate(host)[0])
+
+    assert (reply["outcome"], list(uptime.seconds_down())) == ("drained", ["lone"])
+    [verdict] = scene.verdicts()
+    assert verdict["workloads_down"] == [f"Deployment {scene.apps.namespace}/lone"]
+    assert scene.metric("WorkloadsDown") == 1
+    assert all("Selector=" in call.uri for call in scene.audit.calls("list", "pods"))
+    [advice] = [c for c in scene.invoke({"drainer": "check"})["checks"] if "scale" in c["name"]]
+    assert (advice["ok"], "lone replica" in advice["detail"]) == (True, rbac == "first")
+
+
+def test_the_wait_says_what_ails_the_replacement_and_ends_when_it_is_ready(scene, host):
+    scene.apps.deployment("web", 2)
+    reply = settled(scene, scene.terminate(host)[0], "last_ready")
+    until(lambda: "Pending: 0/1 nodes" in scene.step(reply)["remaining"][0]["message"])
+    assert "is Pending" in scene.waiting_message(host.node)
+    assert not scene.is_excluded(host.node)
+
+    scene.host()
+
+    assert (scene.step(reply, 60)["outcome"], scene.metric("WorkloadsDown")) == ("drained", 0)
+
+
+def test_a_stalled_rollout_is_one_workload(scene, host):
+    scene.apps.deployment("web")
+    scene.kubectl("cordon", host.node)
+    other = scene.host()
+    stalled = {
+        "metadata": {"labels": {"version": "2"}, "annotations": {"sandbox/state": "Unready"}}
+    }
+    scene.apps.patch("deployments", "web", spec={"template": stalled})
+    [new] = until(
+        lambda: [p for p in scene.apps.pods(other.node) if p["status"]["phase"] == "Running"]
+    )
+
+    reply = settled(scene, scene.terminate(host)[0], "last_ready")
+
+    assert scene.audit.evictions() == []
+    scene.box.kubelet.set_state(new, "Ready")
+    assert scene.step(reply, 60)["outcome"] == "drained"
+
+
+def test_any_other_controllers_pods_are_a_workload_but_a_jobs_are_not(scene, host):
+    for kind, version in (("Cluster", "example.com/v1"), ("Job", "batch/v1")):
+        owner = {"apiVersion": version, "kind": kind, "name": "a", "uid": kind, "controller": True}
+        for number in (1, 2):
+            scene.apps.pod(f"{kind.lower()}-{number}", host.node)
+            changes = {"ownerReferences": [owner], "labels": None}
+            scene.apps.patch("pods", f"{kind.lower()}-{number}", metadata=changes)
+
+    reply = settled(scene, scene.terminate(host)[0], "last_ready")
+
+    assert reply["remaining"][0]["name"] == "cluster-1"
+
+
+@pytest.mark.parametrize("why", ["opted out", "budget", "setting", "dead node", "shared volume"])
+def test_nothing_is_kept_where_it_is_not_wanted_or_cannot_help(scene, host, why):
+    options = {
+        "opted out": lambda: {"annotations": {"node-drainer/policy": "evict"}},
+        "shared volume": lambda: {"volumes": [scene.apps.bound_claim("data")]},
+    }
+    scene.apps.deployment("web", 2, **options.get(why, dict)())
+    if why == "budget":
+        scene.apps.budget("web", maxUnavailable=2)
+    if why == "dead node":
+        scene.aws.client("ec2").stop_instances(InstanceIds=[host.id])
+
+    reply = scene.step(scene.terminate(host)[0], 60, KEEP_SERVING=why != "setting")
+
+    assert (reply["done"], len(scene.audit.evicted())) == (True, 2)
+    assert reply["workloads_down_count"] == (why not in ("setting", "dead node"))
+
+
+def test_a_stateful_sets_own_volumes_are_no_reason_not_to_wait(scene, host):
+    for number in range(2):
+        scene.apps.bound_claim(f"data-db-{number}")
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    spec = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}]}
+    scene.apps.deployment("db", 2, kind="statefulsets", spec=spec | STATEFUL["spec"])
+
+    settled(scene, scene.terminate(host)[0], "last_ready")
+
+    assert scene.audit.evicted() == ["db-1"]
+
+
+@pytest.mark.parametrize("rbac", ["current", "first"])
+@pytest.mark.parametrize("across", ["invocations", "drains"])
+def test_a_pair_whose_replacement_is_not_created_is_no_lone_replica(scene, across, rbac, request):
+    if rbac == "first":
+        request.getfixturevalue("first_rbac")
+    first = scene.host()
+    last = scene.host() if across == "drains" else first
+    scene.apps.deployment("web", 2, **SPREAD)
+    scene.host()
+    lift = stall_replacements(scene)
+    uptime = Uptime(scene.api, scene.apps) if across == "invocations" else None
+    if across == "drains":
+        assert scene.invoke(scene.terminate(first)[0])["outcome"] == "drained"
+    if (across, rbac) == ("drains", "current"):
+        scene.api.call("DELETE", path("nodes", name=first.node))  # and its marks with it
+    event = scene.terminate(last)[0]
+    settled(scene, event, "last_ready")
+
+    reply = scene.step(event, 2)  # begun afresh, as after a crash
+
+    assert (reasons(reply), len(scene.audit.evicted())) == (["last_ready"], 1)
+    assert "no replacement exists yet" in reply["remaining"][0]["message"]
+    lift()
+    assert scene.step(reply, 60)["outcome"] == "drained"
+    assert scene.metric("WorkloadsDown") == 0
+    assert uptime is None or uptime.seconds_down() == {}
+
+
+@pytest.mark.parametrize("limit", ["setting", "spot", "rebalance"])
+def test_the_wait_ends_in_time_for_the_whole_grace_period(scene, host, limit):
+    scene.apps.deployment("web", 2, stop=2, terminationGracePeriodSeconds=20)
+    scene.box.function.renew(1)
+    event, settings = {
+        "setting": lambda: (scene.terminate(host)[0], {"KEEP_SERVING_SECONDS": 4}),
+        "spot": lambda: (scene.spot(host, seconds_left=29), {}),
+        "rebalance": lambda: (scene.rebalance(host, age=3600 - 29), {"ON_REBALANCE": "drain"}),
+    }[limit]()
+
+    reply = scene.invoke(event, **settings)
+
+    cordon, last = scene.audit.calls("patch", "nodes")[0], scene.audit.evictions()[-1]
+    assert (reply["outcome"], reply["workloads_down_count"]) == ("drained", 1)
+    assert (last.at - cordon.at >= 2, last.body["deleteOptions"].get("gracePeriodSeconds")) == (
+        True,
+        None,
+    )
+
+
+@pytest.mark.parametrize("evictions", ["quick", "slow"])
+def test_replicas_on_nodes_that_go_at_the_same_instant_stay_up(scene, evictions):
+    hosts = [scene.host() for _ in range(3)]
+    scene.apps.deployment("web", 3, start=1, **SPREAD)
+    for number in range(4):
+        scene.apps.deployment(f"app-{number}", 2, start=1)
+    scene.apps.patch("deployments", "web", spec={"paused": True})
+    scene.host()
+    if evictions == "slow":
+        scene.proxy.when("/eviction", proxy.after(1.5, scene.proxy.forward))
+    scene.box.function.renew(3)
+    uptime = Uptime(scene.api, scene.apps)
+
+    running = [scene.start(scene.spot(host)) for host in hosts]
+
+    assert [each.result()["outcome"] for each in running] == ["drained"] * 3
+    assert uptime.seconds_down() == {}
+
+
+@pytest.mark.parametrize("other", ["later deadline", "only cordoned"])
+def test_the_node_that_has_longer_keeps_its_pod(scene, other):
+    keeper, spot = scene.host("a"), scene.host("b")
+    scene.apps.deployment("web", 2, **SPREAD)
+    if other == "only cordoned":
+        scene.invoke(scene.rebalance(keeper), ON_REBALANCE="cordon")
+    else:
+        # Each has marked its node before either can see the other's pod.
+        both = [scene.kubectl("cordon", name) for name in ("a", "b")]
+        blind = scene.proxy.when("labelSelector=app", proxy.refuse(503, "not now"))
+        events = [scene.step(scene.terminate(keeper)[0]), scene.step(scene.spot(spot))]
+        assert list(map(reasons, events)) == [["last_ready"]] * len(both)
+        blind.times = 0
+        scene.start(events[0], STATE_MACHINE_ARN="")
+
+    assert scene.invoke(scene.spot(spot))["outcome"] == "drained"
+    assert [is_ready(pod) for pod in scene.apps.pods("a")] == [True]
+
+
+@pytest.mark.parametrize("sign", ["young instance", "young instance, custom names", "short group"])
+def test_a_lone_replica_waits_for_the_node_that_is_on_its_way(scene, sign):
+    name = "node-{id}" if "custom" in sign else ""
+    host = scene.host(name)
+    scene.apps.deployment("lone")
+    scene.apps.pod("bare", host.node)
+    event, _ = scene.terminate(host, replaced=sign == "short group")
+    if sign == "short group":
+        reply = settled(scene, event, "joining_node")
+        assert "short of its desired capacity" in reply["remaining"][0]["message"]
+        scene.moto_group().desired_capacity = 0  # attaching an instance raises it
+    new = scene.host(name, joins=False)
+    reply = settled(scene, event, "joining_node")
+    assert (new.id in reply["remaining"][0]["message"], scene.audit.evicted()) == (True, ["bare"])
+    running = scene.start(reply, HANDOFF_AFTER_SECONDS=60)
+
+    scene.add_node(new.node, new.id)
+
+    assert running.result()["outcome"] == "drained"
+    until(lambda: scene.apps.pods(new.node))
+
+
+def test_an_instance_that_never_joined_is_not_waited_for_once_it_is_old(scene, host):
+    scene.apps.deployment("lone")
+    scene.set_age(scene.host(joins=False), 601)
+
+    assert scene.step(scene.terminate(host)[0], 60)["outcome"] == "drained"
+
+
+def test_other_tools_annotations_can_ask_for_a_pod_to_be_left_to_finish(scene, host):
+    asking = {"karpenter.sh/do-not-disrupt": "true"}
+    scene.apps.pod("batch", host.node, annotations=asking)
+    scene.apps.pod("web", host.node, annotations={"karpenter.sh/do-not-disrupt": "false"})
+    wanted = (
+        "cluster-autoscaler.kubernetes.io/safe-to-evict=false, karpenter.sh/do-not-disrupt=true"
+    )
+
+    reply = settled(scene, scene.terminate(host)[0], "annotation", WAIT_ANNOTATIONS=wanted)
+
+    assert "karpenter.sh/do-not-disrupt: true" in reply["remaining"][0]["message"]
