@@ -95,6 +95,7 @@ class Lifecycles:
                     action.result = form["LifecycleActionResult"]
                 return ""
             case "DescribeLifecycleHooks":
+                named = [v for k, v in form.items() if k.startswith("LifecycleHookNames.")]
                 hooks = [
                     {
                         "LifecycleHookName": name,
@@ -105,7 +106,7 @@ class Lifecycles:
                         **({"NotificationMetadata": hook.metadata} if hook.metadata else {}),
                     }
                     for (owner, name), hook in list(self.hooks.items())
-                    if owner == group
+                    if owner == group and (name in named or not named)
                 ]
                 return _members("LifecycleHooks", hooks)
             case "PutLifecycleHook":
@@ -114,12 +115,28 @@ class Lifecycles:
             case "DeleteLifecycleHook":
                 self.delete_hook(group, form["LifecycleHookName"])
                 return ""
+            case "TerminateInstanceInAutoScalingGroup":
+                self._terminate(form["InstanceId"], form["ShouldDecrementDesiredCapacity"])
+                return ""
             case "DescribeWarmPool":
                 states = self.warm_pools.get(group, {}).items()
                 return _members(
                     "Instances", [{"InstanceId": i, "LifecycleState": s} for i, s in states]
                 )
         return None
+
+    def _terminate(self, instance_id: str, decrements: str) -> None:
+        """It waits on its group's hooks. A test launches the successor, and sends the events."""
+        for name, group in iam.groups().items():
+            for member in group.instance_states:
+                if member.instance.id == instance_id and member.lifecycle_state == "InService":
+                    member.lifecycle_state = "Terminating:Wait"
+                    group.desired_capacity -= decrements == "true"
+                    for (owner, hook_name), hook in list(self.hooks.items()):
+                        if owner == name and hook.transition == TERMINATING:
+                            self.begin(name, hook_name, instance_id)
+                    return
+        raise LookupError(f"Instance Id not found - No managed instance found for {instance_id}")
 
     def _open_action(self, form: dict[str, str]) -> Action:
         for action in self.actions:
@@ -131,6 +148,9 @@ class Lifecycles:
                 and form.get("LifecycleActionToken", action.token) == action.token
             ):
                 return action
+        # AWS does not document these words, so nothing may depend on them.
+        if (form["AutoScalingGroupName"], form["LifecycleHookName"]) not in self.hooks:
+            raise LookupError("That hook is unheard of")
         raise LookupError(
             f"No active Lifecycle Action found with instance ID {form.get('InstanceId')}"
         )
