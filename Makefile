@@ -7,10 +7,16 @@ BIN := .venv/bin
 export AWS_EC2_METADATA_DISABLED := true
 export SAM_CLI_TELEMETRY := 0
 
-.PHONY: test lint demo bench bundle lock
+.PHONY: test tools suite lint demo bench bundle lock
 
-test: lint
+# A test waits for the tool that it needs, so the rest can run while the large ones install.
+test: .venv/installed
+	$(MAKE) --no-print-directory -j2 tools suite
+
+tools: .venv/installed
 	$(BIN)/python -m sandbox.tools
+
+suite: lint
 	rm -rf build/calls
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not last"
 	$(BIN)/pytest -m last

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 KUBERNETES = os.environ.get("DRAINER_SANDBOX_KUBERNETES") or "1.34.3"
@@ -42,7 +43,7 @@ def lambda_runtime() -> Path:
 
 def sam() -> Path:
     """SAM CLI pins its own dependencies, so it has its own environment."""
-    return virtualenv(f"sam-{SAM}", f"aws-sam-cli=={SAM}")
+    return virtualenv(f"sam-{SAM}", "--no-compile", f"aws-sam-cli=={SAM}")  # little of it is run
 
 
 def opentofu() -> Path:
@@ -95,7 +96,6 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         asyncio.run(_install_from_conda_forge(sys.argv[1], sys.argv[2:]))
         os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
-    kubernetes()
-    lambda_runtime()
-    sam()
-    opentofu()
+    kubernetes()  # alone, because nearly every test waits for it
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda tool: tool(), (lambda_runtime, sam, opentofu)))

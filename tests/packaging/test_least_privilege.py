@@ -25,13 +25,16 @@ def recorded(*prefix):
 
 @pytest.mark.parametrize("role", ["FunctionRole", "StateMachineRole"])
 def test_iam(role):
-    assert {action for (action,) in recorded("aws", role)} == Template(**EVERYTHING_ON).actions(
-        role
-    )
+    granted = {action.rstrip("*") for action in Template(**EVERYTHING_ON).actions(role)}
+    assert {action for (action,) in recorded("aws", role)} == granted
 
 
 def test_rbac():
     granted = {
         (each.verb, each.group, each.resource) for file in GRANTED_BY.values() for each in file
     }
-    assert recorded("kubernetes") - {SELF_REVIEW} == granted
+    used = {
+        (verb, "*", "*/scale") if resource.endswith("/scale") else (verb, group, resource)
+        for verb, group, resource in recorded("kubernetes")
+    }
+    assert used - {SELF_REVIEW} == granted
