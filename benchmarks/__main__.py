@@ -4,12 +4,14 @@ import json
 import logging
 import sys
 
-from benchmarks import cold_start, head_to_head, report, scale, wave
+from benchmarks import cold_start, head_to_head, report, scale, serving, wave
 from sandbox import ROOT, bundle, tools
 from sandbox.stack import Sandbox
 
 RESULTS = ROOT / "build/bench.json"
 CASES = {
+    "outages": serving.outages,
+    "pairs": serving.pairs,
     "small": head_to_head.small,
     "full": head_to_head.full,
     "budget": head_to_head.budget,

@@ -39,14 +39,14 @@ def _compare(box: Sandbox, fill: Callable[[Scene, Host], None], floor_seconds: f
 
         return medians(box, run)
 
-    tools_by_name = {"drainer": drain, "kubectl": _kubectl, "ansible": _ansible}
+    tools_by_name = {"drainer": drain, "kubectl": kubectl, "ansible": _ansible}
     return {
         "floor": floor_seconds,
         **{name: measured(each) for name, each in tools_by_name.items()},
     }
 
 
-def _kubectl(scene: Scene, host: Host) -> dict:
+def kubectl(scene: Scene, host: Host) -> dict:
     flags = ("--force", "--ignore-daemonsets", "--delete-emptydir-data")
     return _timed(
         scene, host, scene.box.plane.kubectl_command("drain", host.node, *flags, user="operator")

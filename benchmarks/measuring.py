@@ -11,13 +11,16 @@ from sandbox.stack import Sandbox
 RUNS = int(os.environ.get("RUNS") or 5)
 
 
-def medians(box: Sandbox, run: Callable[[Scene], dict], runs: int = RUNS) -> dict:
-    """Each run has a fresh scene."""
+def medians(box: Sandbox, run: Callable[[Scene], dict], runs: int = RUNS, worst=()) -> dict:
+    """Each run has a fresh scene. For the keys in `worst`, one bad run counts."""
     samples = []
     for _ in range(min(runs, RUNS)):
         with closing(Scene(box)) as scene:
             samples.append(run(scene))
-    return {key: round(median(sample[key] for sample in samples), 2) for key in samples[0]}
+    return {
+        key: round((max if key in worst else median)(sample[key] for sample in samples), 2)
+        for key in samples[0]
+    }
 
 
 def drain(scene: Scene, host: Host) -> dict:

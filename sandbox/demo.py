@@ -11,7 +11,10 @@ import urllib3
 from sandbox.api import path
 from sandbox.scene import Host, Scene
 from sandbox.stack import Sandbox
-from sandbox.workloads import is_ready
+from sandbox.uptime import Uptime
+from sandbox.workloads import STATEFUL, is_ready
+
+APPS = {"web": (2, "no budget"), "db": (3, "no budget"), "api": (3, "maxUnavailable: 1")}
 
 
 def scale_in(scene: Scene, host: Host, say) -> bool:
@@ -48,6 +51,37 @@ def show_pods(scene: Scene, say) -> None:
                 say("cluster", f"{name} is ready on {pod['spec']['nodeName']}")
 
 
+def open_shop(scene: Scene) -> Host:
+    """Every replica is on the node that goes, and there is a spare one."""
+    host = scene.host()
+    for app, (replicas, _) in APPS.items():
+        scene.apps.deployment(app, replicas, start=2, stop=1, **(STATEFUL if app == "db" else {}))
+    scene.apps.budget("api", maxUnavailable=1)
+    scene.apps.job("report", host.node, state="Succeeded")
+    scene.host()
+    scene.apps.daemon_set("log-agent", nodes=2)
+    return host
+
+
+def seconds_down(scene: Scene, uptime: Uptime) -> dict[str, float]:
+    for app, (replicas, _) in APPS.items():
+        scene.apps.wait_until_ready(app, replicas)
+    return uptime.seconds_down()
+
+
+def compare_with_kubectl(box: Sandbox, ours: dict[str, float]) -> None:
+    print("The same node again, with kubectl drain...", flush=True)
+    with closing(Scene(box)) as scene:
+        host = open_shop(scene)
+        uptime = Uptime(scene.api, scene.apps)
+        scene.kubectl("drain", host.node, "--ignore-daemonsets")
+        theirs = seconds_down(scene, uptime)
+    print(f"\n{'Seconds with no ready pod':40}{'drainer':>8}{'kubectl':>9}")
+    for app, (replicas, budget) in APPS.items():
+        what = f"{app}: {replicas} replicas, {budget}"
+        print(f"{what:40}{ours.get(app, 0):8.1f}{theirs.get(app, 0):9.1f}")
+
+
 def main(name: str = "scale-in") -> int:
     if name not in SCENARIOS:
         print(f"SCENARIO must be {' or '.join(SCENARIOS)}, not {name!r}", file=sys.stderr)
@@ -56,13 +90,16 @@ def main(name: str = "scale-in") -> int:
         "Starting a real Kubernetes control plane and a stand-in for AWS, on loopback...",
         flush=True,
     )
-    with Sandbox() as box, closing(Scene(box, "shop")) as scene:
-        host = scene.host()
-        scene.apps.deployment("web", 3, start=2, stop=1)
-        scene.apps.budget("web", maxUnavailable=1)
-        scene.apps.job("report", host.node, state="Succeeded")
-        scene.host()
-        scene.apps.daemon_set("log-agent", nodes=2)
+    with Sandbox() as box:
+        succeeded, down = show(box, name)
+        compare_with_kubectl(box, down)
+    return 0 if succeeded and not down.keys() & APPS.keys() else 1
+
+
+def show(box: Sandbox, name: str) -> tuple[bool, dict[str, float]]:
+    with closing(Scene(box, "shop")) as scene:
+        host = open_shop(scene)
+        uptime = Uptime(scene.api, scene.apps)
         columns = "NAME:.metadata.name,PHASE:.status.phase,NODE:.spec.nodeName"
         listing = ("get", "pods", "-n", "shop", "-o", f"custom-columns={columns}")
         print(f"\n{scene.kubectl(*listing)}")
@@ -79,8 +116,9 @@ def main(name: str = "scale-in") -> int:
         box.function.on_line = show_log
         threading.Thread(target=show_pods, args=[scene, say], daemon=True).start()
         succeeded = SCENARIOS[name](scene, host, say)
+        down = seconds_down(scene, uptime)
         print(f"\n{scene.kubectl(*listing)}")
-    return 0 if succeeded else 1
+    return succeeded, down
 
 
 if __name__ == "__main__":

@@ -122,9 +122,11 @@ class Scene:
         ][0]
         facts = {"id": raw["InstanceId"], "ip": raw["PrivateIpAddress"]}
         host = Host(**facts, node=node.format(**facts) or raw["PrivateDnsName"])
+        desired = self.moto_group(group).desired_capacity or 0
         self.aws.client("autoscaling").attach_instances(
             AutoScalingGroupName=group or self.group, InstanceIds=[host.id]
         )
+        self.moto_group(group).desired_capacity = desired + 1  # moto counts those that leave too
         if joins:
             self.add_node(host.node, provider_id.format(**facts), host.ip)
         self.hosts.append(host)

@@ -8,6 +8,7 @@ from sandbox.api import Api, Refused, path
 from sandbox.processes import until
 
 _CONTROLLERS = ("deployments", "replicasets", "statefulsets", "daemonsets", "jobs")
+STATEFUL = {"kind": "statefulsets", "spec": {"serviceName": "db"}}  # options of `deployment`
 
 
 def pod_template(

@@ -6,9 +6,8 @@ from sandbox import proxy
 from sandbox.api import path
 from sandbox.processes import until
 from sandbox.uptime import Uptime
-from sandbox.workloads import is_ready
+from sandbox.workloads import STATEFUL, is_ready
 
-STATEFUL = {"kind": "statefulsets", "spec": {"serviceName": "db"}}
 SPREAD = {
     "topologySpreadConstraints": [
         {

@@ -87,7 +87,7 @@ def test_a_pod_in_a_terminating_namespace_is_waited_for(scene, host):
     assert scene.step(reply, 60)["outcome"] == "drained"
 
 
-@pytest.mark.parametrize("code", [400, 404, 429])
+@pytest.mark.parametrize("code", [400, 401, 404, 429])
 def test_a_webhooks_denial_is_shown_as_plain_text_and_never_forced(scene, host, code):
     def deny(exchange):
         review = json.loads(exchange.body)

@@ -41,12 +41,12 @@ def test_a_drain_that_the_first_release_began_is_finished(scene, host):
         "7c0e4b1a-93d2-4f6e-b8a5-1d2c3e4f5a6b": scene.node(host.node)["metadata"]["uid"],
         "2026-01-15T09:31:55Z": timestamp(-100),
     }
-    samples = []
+    samples, offset = [], time.time() - 1768469415
     for name in ("reply-v1.json", "marks-v1.json"):
         text = (STORED / name).read_text()
         for old, new in names.items():
             text = text.replace(old, new)
-        samples.append(moved(json.loads(text), time.time() - 1768469415))
+        samples.append(moved(json.loads(text), offset))
     reply, marks = samples
     annotate(scene, host, json.dumps({**marks, "outcome": ""}))
     scene.kubectl("cordon", host.node)

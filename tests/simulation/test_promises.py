@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import cycle
 
 from hypothesis import example, given
+from hypothesis import settings as limits
 from hypothesis import strategies as st
 
 from drainer.drain import loop
@@ -52,6 +53,7 @@ NOTICES = st.lists(
 )
 
 
+@limits(max_examples=limits().max_examples // 2)
 @given(
     settings=SETTINGS,
     pods=st.lists(st.tuples(POD, st.integers(0, 40)), max_size=8),

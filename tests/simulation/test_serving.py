@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import cycle
 
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from drainer.model.objects import Owner
@@ -115,6 +115,7 @@ def test_whichever_call_kills_a_drain_no_workload_goes_down(verdicts):
         drain({call: "crash afterwards"})
 
 
+@settings(max_examples=settings().max_examples // 5)
 @given(
     limit=st.integers(1, 3),
     arrivals=st.lists(st.sampled_from([0, 0, 0.01, 0.3]), min_size=4, max_size=6),

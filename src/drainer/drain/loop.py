@@ -73,6 +73,10 @@ class Drain:
         )
 
     @property
+    def is_sending(self) -> bool:
+        return bool(self._evictor.pacer.sending)
+
+    @property
     def _began_at(self) -> float:
         return min(self._task.progress.began_at or math.inf, self._entered_at)
 
@@ -87,8 +91,8 @@ class Drain:
         with closing(self._observer):
             while True:
                 self.status = status = self._with_outages(self._attempt())
-                now, is_sending = self._clock.now(), self._evictor.pacer.sending
-                stop_at = min(until + _LINGER_SECONDS, at_latest) if is_sending else until
+                now = self._clock.now()
+                stop_at = min(until + _LINGER_SECONDS, at_latest) if self.is_sending else until
                 if status.sleep_seconds:
                     stop_at = now
                 is_over = status.outcome is not Outcome.DRAINING
@@ -166,16 +170,15 @@ class Drain:
         return pods, self._evictor.inform(situation, pods)
 
     def _conclude(self, status: Status, now: float) -> Status:
-        is_sending = self._evictor.pacer.sending  # a pod can be gone before its answer comes
         if self._release.emptied_at and not status.holds:
             if now < self._settled_at():
                 return replace(status, holds=[Hold(Reason.SETTLING, "watching for late pods")])
-            if not is_sending:
+            if not self.is_sending:  # a pod can be gone before its answer comes
                 return replace(
                     status, outcome=Outcome.STUCK if status.remaining else Outcome.DRAINED
                 )
         limit = self.cordon.deadline.at
-        if is_sending:
+        if self.is_sending:
             limit = max(limit, self._entered_at + _LATE_START_SECONDS)
         return replace(status, outcome=Outcome.TIMED_OUT) if now >= limit else status
 
