@@ -3,6 +3,8 @@
 import json
 import re
 
+from moto.iam.models import AWSManagedPolicy, iam_backends
+
 from sandbox import ROOT
 from sandbox.template import (
     ACCOUNT,
@@ -17,13 +19,16 @@ from sandbox.template import (
 from sandbox.tofu import Tofu
 
 PARAMETERS = source()["Parameters"]
-LISTS = "AutoScalingGroups GroupTags WaitAnnotations WaitNamespaces SkipNamespaces"
+LISTS = ("ScalingGroups", "Tags", "Ids", "Annotations", "Namespaces")  # how their names end
+VPC_POLICY = "arn:aws:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"
 ALL_CHANGED = EVERYTHING_ON | {
     "AutoScalingGroups": "a,b",
     "GroupTags": "drain,team=shop",
     "LifecycleHookName": "other",
     "HeartbeatTimeoutSeconds": "300",
     "CreateAccessEntry": "false",
+    "SubnetIds": "subnet-a,subnet-b",
+    "SecurityGroupIds": "sg-a",
     "DrainTimeoutSeconds": "7",
     "HandoffAfterSeconds": "8",
     "TimeoutResult": "ABANDON",
@@ -83,17 +88,21 @@ def test_they_have_the_same_settings_choices_and_outputs():
 
 def test_the_stacks_that_are_compared_change_every_setting():
     changed = {name for each in STACKS.values() for name in each}
-    assert set(PARAMETERS) - changed == {"SubnetIds", "SecurityGroupIds"}  # moto has no such VPC
+    assert changed == set(PARAMETERS)
 
 
 def test_they_make_the_same_function_rules_permissions_and_alarms(scene, tmp_path, monkeypatch):
     # Only what is made is compared. test_terraform.py runs the function.
     monkeypatch.setattr(scene.aws, "invoke", lambda *_: ({"ok": True, "problems": []}, False))
     modules = {
-        stack: {snake(k): v.split(",") if k in LISTS.split() else v for k, v in given.items()}
+        stack: {snake(k): v.split(",") if k.endswith(LISTS) else v for k, v in given.items()}
         | {"name": stack}
         for stack, given in STACKS.items()
     }
+    # moto would take seconds to load all of AWS's own policies.
+    iam_backends[ACCOUNT]["aws"].managed_policies[VPC_POLICY] = AWSManagedPolicy(
+        "AWSLambdaVPCAccessExecutionRole", ACCOUNT, "us-east-1", path="/service-role/"
+    )
     tofu = Tofu(scene.box, tmp_path, modules)
 
     tofu.run("apply", "-auto-approve", "-parallelism=40")
@@ -118,6 +127,8 @@ def from_sam(template):
             for key in ("Handler", "Runtime", "Architectures", "MemorySize", "Timeout")
         ],
         "retries": [retries["MaximumEventAgeInSeconds"], retries["MaximumRetryAttempts"]],
+        "vpc": [sorted(ids) for ids in function.get("VpcConfig", {}).values()],
+        "AWS's policies": template.properties(FUNCTION).get("ManagedPolicyArns", []),
         "retention": int(template.properties("LogGroup")["RetentionInDays"]),
         "access entries": len(template.resources("AWS::EKS::AccessEntry")),
         "definition": json.loads(template.definition("FUNCTION")),
@@ -173,6 +184,16 @@ def from_terraform(tofu, stack):
             for key in ("handler", "runtime", "architectures", "memory_size", "timeout")
         ],
         "retries": [retries["maximum_event_age_in_seconds"], retries["maximum_retry_attempts"]],
+        "vpc": [
+            sorted(vpc[key])
+            for vpc in function["vpc_config"]
+            for key in ("subnet_ids", "security_group_ids")
+        ],
+        "AWS's policies": [
+            a["policy_arn"]
+            for a in each("iam_role_policy_attachment")
+            if ":aws:policy" in a["policy_arn"]
+        ],
         "retention": each("cloudwatch_log_group")[0]["retention_in_days"],
         "access entries": len(each("eks_access_entry")),
         "definition": json.loads(
