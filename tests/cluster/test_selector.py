@@ -1,8 +1,6 @@
 """Our selector against the API server's own answers."""
 
-import re
-
-from hypothesis import assume, example, given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from drainer.errors import BadInput
@@ -23,7 +21,7 @@ COMPARISON = st.tuples(WORDS, GAP, st.sampled_from(["=", "==", "!=", "<", ">"]),
 MEMBERSHIP = st.tuples(
     WORDS,
     st.sampled_from([" in (", " notin(", " in\t( "]),
-    st.lists(WORDS, max_size=3).map(",".join),
+    st.lists(WORDS, max_size=5).map(",".join),
     st.just(")"),
 )
 TERM = st.one_of(COMPARISON, MEMBERSHIP, st.tuples(st.sampled_from(["", "!", "! "]), WORDS)).map(
@@ -38,9 +36,12 @@ def test_it_accepts_and_selects_what_the_api_server_does(scene):
 
     @given(st.lists(TERM, min_size=1, max_size=2).map(",".join) | NOISE)
     @example("app!=csi-attacher,app!=csi-provisioner")
+    @example("a in (b,,)")
+    @example("a in (b, , ,)")
+    @example("a in (b,,,,)")
+    @example("a notin (,,)")
+    @example("a in (,,b)")
     def compare(text):
-        # We read "(a,,)" as "(a,)"; the API server's parser trips on it.
-        assume(not re.search(r",\s*,\s*\)", text))
         try:
             found = scene.api.items("configmaps", scene.apps.namespace, labelSelector=text)
             theirs = [each["metadata"].get("labels", {}) for each in found]

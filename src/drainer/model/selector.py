@@ -88,11 +88,19 @@ def _requirement(term: str) -> Requirement:
         return Requirement(found[2], Operator.DOES_NOT_EXIST if found[1] else Operator.EXISTS)
     if found := _COMPARISON.fullmatch(term) or _MEMBERSHIP.fullmatch(term):
         values = tuple(value.strip(_SPACE) for value in found[3].split(","))
-        return Requirement(found[1], _OPERATORS[found[2]], values)
+        if _ends_in_paired_commas(found[3]):
+            raise BadInput(f"{quoted(term)} ends in a comma too many")
+        return Requirement(found[1], _OPERATORS[found[2]], tuple(dict.fromkeys(values)))
     raise BadInput(
         f"{quoted(term)} is not a selector term",
         fix="Use key=value, key!=value, key in (a,b), key notin (a,b), key or !key.",
     )
+
+
+def _ends_in_paired_commas(values: str) -> bool:
+    """The API server reads commas two at a time, and wants something after each pair."""
+    commas = values[len(values.rstrip("," + _SPACE)) :].count(",")
+    return commas > 0 and commas % 2 == 0
 
 
 def _checked(requirement: Requirement) -> Requirement:
