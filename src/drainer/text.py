@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 def plain(text: str, limit_bytes: int = 400) -> str:
     """One printable line: an escape sequence in a webhook's message must not drive a terminal."""
+    text = text[: 16 * limit_bytes]  # cleaning megabytes would take seconds
     if not text.isprintable():
         text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     encoded = text.encode()

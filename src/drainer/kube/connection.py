@@ -5,17 +5,13 @@ import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import urllib3
-import yaml
 from kubernetes.client.configuration import Configuration
-from kubernetes.client.rest import RESTClientObject
-from kubernetes.config import ConfigException
-from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
+from kubernetes.client.rest import RESTClientObject, should_bypass_proxies
 
 from drainer.errors import BadInput
-from drainer.text import plain
+from drainer.kube.proxies import Proxy, parse_proxy
 
 POOL_SIZE = 24  # the eviction workers, the watches and the loop
 
@@ -25,6 +21,8 @@ class Connection:
     host: str
     client: RESTClientObject
     authorization: Callable[[], str | None]
+    name: str = ""  # the cluster's, in a kubeconfig
+    proxy: Proxy | None = None
 
 
 def from_endpoint(host: str, ca_pem: str, token: Callable[[], str]) -> Connection:
@@ -54,47 +52,24 @@ def from_kubeconfig(
     token: Callable[[], str] | None = None,
 ) -> Connection:
     """`contents` is keyed by each file's name."""
-    fix = "Check it with `kubectl --kubeconfig FILE get nodes`."
+    from drainer.kube.kubeconfig import read_kubeconfig
+
     try:
-        merged, configuration = _merged(contents), Configuration()
-        loader = KubeConfigLoader(merged, context, config_base_path=None)
-        loader.load_and_set(configuration)
-        if configuration.host == Configuration().host:
-            raise ConfigException("its cluster has no server")
-        if configuration.api_key or configuration.cert_file:
-            return _connection(configuration, None)
-        # The loader only logs a credential command that fails, and goes on as nobody.
-        chosen = loader.current_context["context"].get("user")
-        for user in merged["users"]:
-            if not token and user["name"] == chosen and "exec" in user["user"]:
-                fix = "Run it by hand to see why. In Lambda, use a token or set CLUSTER_NAME."
-                raise ConfigException(f"its command {user['user']['exec']['command']} failed")
-        return _connection(configuration, token)
-    except yaml.YAMLError as error:
-        # The parser's message quotes the line, and the line may hold a token.
-        mark = getattr(error, "problem_mark", None)
-        problem = "it is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
-    except (ConfigException, OSError, BadInput) as error:
-        problem = plain(str(error))
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
-        problem = "it does not have the fields of a kubeconfig"
-    raise BadInput(f"cannot use the kubeconfig {', '.join(contents)}: {problem}", fix=fix)
+        configuration, name = read_kubeconfig(contents, context, has_fallback=bool(token))
+        has_credentials = configuration.api_key or configuration.cert_file
+        return _connection(configuration, None if has_credentials else token, name)
+    except BadInput as error:
+        raise BadInput(
+            f"cannot use the kubeconfig {', '.join(contents)}: {error.cause}",
+            fix=error.fix or "Check it with `kubectl --kubeconfig FILE get nodes`.",
+        ) from None
 
 
-def _merged(contents: Mapping[str, bytes]) -> dict[str, Any]:
-    """The first file wins, as for kubectl. The package takes the last one's current context."""
-    lists: dict[str, dict[str, ConfigNode]] = {"clusters": {}, "contexts": {}, "users": {}}
-    current = None
-    for path, content in contents.items():
-        document = yaml.safe_load(content) or {}
-        current = current or document.get("current-context")
-        for kind, named in lists.items():
-            for item in document.get(kind) or ():
-                named.setdefault(item["name"], ConfigNode(f"{kind}/{item['name']}", item, path))
-    return {"current-context": current or None, **{k: list(v.values()) for k, v in lists.items()}}
-
-
-def _connection(configuration: Configuration, token: Callable[[], str] | None) -> Connection:
+def _connection(
+    configuration: Configuration, token: Callable[[], str] | None, name: str = ""
+) -> Connection:
+    proxy = _proxy(configuration)
+    configuration.proxy = None  # the package would send it no password, and look names up here
     configuration.retries = urllib3.Retry(False)  # it would sleep on Retry-After, unbounded
     configuration.connection_pool_maxsize = POOL_SIZE
     client = RESTClientObject(configuration)
@@ -107,13 +82,30 @@ def _connection(configuration: Configuration, token: Callable[[], str] | None) -
             cert_file=None,
             key_file=None,
         )
+    if proxy:
+        options = client.pool_manager.connection_pool_kw
+        client.pool_manager = proxy.pools(lambda: _proxy_tls_context(configuration), **options)
 
     def authorization() -> str | None:
         if token:
             return f"Bearer {token()}"
         return configuration.get_api_key_with_prefix("BearerToken")
 
-    return Connection(configuration.host.rstrip("/"), client, authorization)
+    return Connection(configuration.host.rstrip("/"), client, authorization, name, proxy)
+
+
+def _proxy(configuration: Configuration) -> Proxy | None:
+    url, exempt = configuration.proxy, configuration.no_proxy or ""
+    if not url or (exempt and should_bypass_proxies(configuration.host, exempt)):
+        return None
+    return parse_proxy(url)
+
+
+def _proxy_tls_context(configuration: Configuration) -> ssl.SSLContext:
+    """As for kubectl, the cluster's CA can vouch for the proxy."""
+    context = _tls_context(configuration)
+    context.load_default_certs()
+    return context
 
 
 def _tls_context(configuration: Configuration) -> ssl.SSLContext:
@@ -123,7 +115,7 @@ def _tls_context(configuration: Configuration) -> ssl.SSLContext:
         )
         if configuration.cert_file:
             context.load_cert_chain(configuration.cert_file, configuration.key_file)
-    except ssl.SSLError as error:
+    except (OSError, ValueError) as error:
         raise BadInput(f"a certificate or key cannot be read: {error}") from None
     # Python 3.13 sets this flag, which refuses the CA of EKS clusters made at 1.16 or earlier.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

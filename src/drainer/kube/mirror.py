@@ -12,7 +12,7 @@ from urllib3 import BaseHTTPResponse
 
 from drainer.clock import backoff_seconds
 from drainer.errors import Unavailable
-from drainer.kube.transport import ApiError, Json, Request, Transport, translated
+from drainer.kube.transport import ApiError, Json, Request, Transport, interrupt, translated
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,8 @@ class Listing(Generic[T]):
         """The objects by UID, and the version that a watch can go on from."""
         items, version = {}, ""
         for page in transport.pages(self.path, self.query):
-            version = page["metadata"]["resourceVersion"]
-            for raw in page["items"] or ():
+            version = page["metadata"].get("resourceVersion", "")
+            for raw in page.pop("items"):
                 if (item := self.read(raw)) is not None:
                     items[raw["metadata"]["uid"]] = item
         return items, version
@@ -150,15 +150,18 @@ class _Watch:
     def stop(self) -> None:
         self.stopped.set()
         if response := self._response:
-            with suppress(ValueError, RuntimeError, OSError):  # it has just ended by itself
-                response.shutdown()
+            interrupt(response)
 
 
 def _lines(response: BaseHTTPResponse) -> Iterator[bytes]:
-    pending = b""
+    pending: list[bytes] = []  # joined once, since a line can be megabytes
     while chunk := response.read1(65536):
-        *lines, pending = (pending + chunk).split(b"\n")
-        yield from filter(None, lines)
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            line, pending = b"".join([*pending, end]), []
+            if line:
+                yield line
+        pending.append(rest)
 
 
 def _parsed(line: bytes) -> Json:

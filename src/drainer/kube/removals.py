@@ -3,7 +3,6 @@
 from drainer.errors import Unavailable
 from drainer.kube.transport import ApiError, Json, Request, Transport
 from drainer.model.verdicts import Answer, Reason, Refusal, Removal
-from drainer.text import plain
 
 
 def remove(transport: Transport, removal: Removal) -> Answer:
@@ -37,7 +36,9 @@ def _request(removal: Removal) -> Request:
 
 def refusal_for(error: ApiError, *, forced: bool = False) -> Refusal:
     reason, message = Reason.REFUSED, error.cause
-    if error.throttled:
+    if error.from_webhook:
+        pass  # whatever its status or wording, it is no budget, so it never justifies a deletion
+    elif error.throttled:
         reason, message = Reason.THROTTLED, "the API server is throttling requests"
     elif "NamespaceTerminating" in error.causes:
         reason, message = (
@@ -47,10 +48,8 @@ def refusal_for(error: ApiError, *, forced: bool = False) -> Refusal:
     elif error.denied:
         fix = "Apply k8s/rbac-delete.yaml." if forced and error.status == 403 else error.fix
         reason, message = Reason.FORBIDDEN, f"{error.cause}. {fix}"
-    elif error.from_webhook:
-        pass  # whatever its status or wording, it is no budget, so it never justifies a deletion
     elif "DisruptionBudget" in error.causes or error.status == 429:
-        reason, message = Reason.BUDGET, plain(error.causes.get("DisruptionBudget", error.message))
+        reason, message = Reason.BUDGET, error.causes.get("DisruptionBudget", error.message)
     elif error.status == 403 and "pdb disruptions allowed is negative" in error.message:
         reason = Reason.BUDGET
     elif error.status == 500 and "more than one PodDisruptionBudget" in error.message:

@@ -6,7 +6,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import urllib3
@@ -15,17 +16,21 @@ from kubernetes.client.exceptions import ApiException
 from drainer.clock import Allowance
 from drainer.errors import BadInput, Unavailable
 from drainer.kube.connection import Connection
+from drainer.kube.paging import list_parts
+from drainer.kube.proxies import Proxy
 from drainer.text import plain
 
+T = TypeVar("T")
 Json = dict[str, Any]
 
 CALL_SECONDS = 10.0
 MANAGER = "node-drainer"  # the API server takes a field's manager from the User-Agent
 _CONNECT_SECONDS = 3.0
-_PAGE_SIZE = 250  # a node can be 20 kB, and a page is held whole
+_PAGE_SIZE = 250
 _MAX_PAUSE_SECONDS = 32
 _UNREACHABLE = "Check the endpoint and the route to it; a private one needs the VPC settings."
 _RBAC_DENIAL = re.compile(r'User ".*" cannot ')
+_ADMISSION = re.compile(r"admission webhook|ValidatingAdmissionPolicy '")
 _FIXES = {
     401: "Renew the credentials, or give this identity an EKS access entry or an aws-auth mapping.",
     403: "Grant the permission: k8s/rbac.yaml has the function's, for the group node-drainer.",
@@ -44,16 +49,20 @@ class ApiError(Unavailable):
     """The API server said no."""
 
     def __init__(self, status: int, body: bytes, retry_after: str = "") -> None:
-        details: Json = {}
         self.status = status
         self.message = body.decode(errors="replace")
-        with suppress(ValueError, KeyError, TypeError):
+        self.causes: dict[str, str] = {}
+        with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
             document = json.loads(body)
-            self.message, details = document["message"], document.get("details") or {}
+            self.message = str(document["message"])
+            causes = document["details"]["causes"]
+            self.causes = {c.get("reason"): plain(str(c.get("message", ""))) for c in causes}
+        # A webhook or an admission policy chooses its own status and words, so they prove nothing.
+        self.from_webhook = bool(_ADMISSION.search(self.message))
         self.message = plain(self.message)
-        self.causes = {c.get("reason"): c.get("message", "") for c in details.get("causes") or ()}
-        self.from_webhook = "admission webhook" in self.message
-        self.denied = status == 401 or (status == 403 and bool(_RBAC_DENIAL.search(self.message)))
+        self.denied = not self.from_webhook and (
+            status == 401 or (status == 403 and bool(_RBAC_DENIAL.search(self.message)))
+        )
         self.is_refusal = status in (400, 403, 422) or self.from_webhook
         super().__init__(
             f"Kubernetes answered {status}: {self.message}",
@@ -91,15 +100,7 @@ class Transport:
 
     def call(self, request: Request, seconds: float = CALL_SECONDS) -> Json:
         """Outlasts short throttling, and takes `seconds` at most whatever the network does."""
-        ends_at = min(self.clock.now() + seconds, self._allowance.ends_at)
-        while True:
-            try:
-                left = ends_at - self.clock.now()
-                return self._allowance.call("Kubernetes", lambda: self.send(request), left)
-            except ApiError as error:
-                if not error.throttled or self._paused_until + 1 > ends_at:
-                    raise
-                self.clock.sleep(self._paused_until - self.clock.now())
+        return self._within(seconds, lambda: self.send(request))
 
     def get(self, path: str) -> Json | None:
         try:
@@ -110,13 +111,20 @@ class Transport:
             raise
 
     def pages(self, path: str, query: Mapping[str, str]) -> Iterator[Json]:
-        query = {**query, "limit": str(_PAGE_SIZE)}
+        """Each is small, however large the server's are, and has its own time limit."""
+        query, marker = {**query, "limit": str(_PAGE_SIZE)}, None
         while True:
-            page = self.call(Request("GET", path, query))
-            if "items" not in page:
-                raise Unavailable(f"Kubernetes did not answer {path} with a list")
-            yield page
-            if not (marker := page["metadata"].get("continue")):
+            request = Request("GET", path, query)
+            response = self._within(CALL_SECONDS, partial(self.open, request, CALL_SECONDS))
+            try:
+                read_page = partial(_next_part, list_parts(response.read), path)
+                while page := self._within(CALL_SECONDS, read_page):
+                    marker = page["metadata"].get("continue")
+                    yield page
+            except BaseException:  # also when the caller has found what it wanted
+                interrupt(response)
+                raise
+            if not marker:
                 return
             query = {**query, "continue": marker}
 
@@ -136,7 +144,7 @@ class Transport:
         try:
             return self._open(connection, request, read_seconds)
         except (ApiError, _Dropped) as error:
-            if isinstance(error, ApiError) and error.status != 401:
+            if isinstance(error, ApiError) and not (error.status == 401 and error.denied):
                 raise
             # Every request of ours is safe to repeat.
             return self._open(self._connected(instead_of=connection), request, read_seconds)
@@ -144,6 +152,16 @@ class Transport:
     def close(self) -> None:
         if self._connection:
             self._connection.client.close()
+
+    def _within(self, seconds: float, action: Callable[[], T]) -> T:
+        ends_at = min(self.clock.now() + seconds, self._allowance.ends_at)
+        while True:
+            try:
+                return self._allowance.call("Kubernetes", action, ends_at - self.clock.now())
+            except ApiError as error:
+                if not error.throttled or self._paused_until + 1 > ends_at:
+                    raise
+                self.clock.sleep(self._paused_until - self.clock.now())
 
     def _connected(self, instead_of: Connection | None = None) -> Connection:
         with self._lock:
@@ -179,7 +197,7 @@ class Transport:
             + (f"?{urlencode(request.query)}" if request.query else "")
         )
         timeout = (min(_CONNECT_SECONDS, left), min(read_seconds, left))
-        with translated():
+        with translated(connection.proxy):
             response: urllib3.BaseHTTPResponse = connection.client.request(
                 request.method, url, headers, request.body, _request_timeout=timeout
             ).response
@@ -194,8 +212,20 @@ class Transport:
         raise error
 
 
+def interrupt(response: urllib3.BaseHTTPResponse) -> None:
+    """Ends a read in another thread, for which `close` would wait."""
+    with suppress(ValueError, RuntimeError, OSError):  # it has just ended by itself
+        response.shutdown()
+
+
+def _next_part(parts: Iterator[Json], path: str) -> Json | None:
+    with translated(), suppress(ValueError):
+        return next(parts, None)
+    raise Unavailable(f"Kubernetes did not answer {path} with a list in JSON", fix=_UNREACHABLE)
+
+
 @contextmanager
-def translated() -> Iterator[None]:
+def translated(proxy: Proxy | None = None) -> Iterator[None]:
     try:
         yield
     except ApiException as error:  # the client's wrapping of a TLS failure
@@ -205,6 +235,9 @@ def translated() -> Iterator[None]:
     except urllib3.exceptions.ReadTimeoutError:
         raise Unavailable("Kubernetes: no answer in time") from None
     except (urllib3.exceptions.HTTPError, OSError) as error:
+        if proxy:
+            cause = f"cannot reach Kubernetes through the proxy {proxy.address}: {error}"
+            raise Unavailable(plain(cause), fix="Check proxy-url or HTTPS_PROXY.") from None
         raise Unavailable(plain(f"cannot reach Kubernetes: {error}"), fix=_UNREACHABLE) from None
     except ValueError:  # its message would quote the token
         raise Unavailable("the Kubernetes token cannot be sent: it holds a line break") from None
