@@ -44,7 +44,7 @@ bundle:
 
 # The bundle's pins come first, so that the tests run on the versions that ship.
 COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate
-NOT_BUNDLED := click rich aiohttp aiohttp-retry
+NOT_BUNDLED := click rich aiohttp aiohttp-retry pydantic
 lock: .venv/installed
 	printf '%s; sys_platform == "never"\n' $(NOT_BUNDLED) | $(COMPILE) pyproject.toml --overrides - \
 		--python-version 3.13 --python-platform linux -o src/requirements.txt

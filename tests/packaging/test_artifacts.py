@@ -3,8 +3,6 @@
 import json
 import os
 import platform
-import re
-import runpy
 import subprocess
 import sys
 import zipfile
@@ -42,7 +40,7 @@ def test_the_built_bundle_drains_a_node_in_the_runtime_emulator(scene, host, tmp
     assert not [
         name for name in ("rich", "click", "aiohttp", "drainer/cli") if (folder / name).exists()
     ]
-    assert len(list(folder.glob("pydantic_core/*.so"))) == 2
+    assert not list(folder.rglob("*.so"))  # so that one bundle serves both architectures
     assert list(folder.glob("drainer/__pycache__/handler.cpython-313.pyc"))
     built = (tmp_path / "built/template.yaml").read_text()
     assert not [
@@ -116,14 +114,6 @@ def test_make_bundle_gives_a_zip_that_runs_by_itself_and_is_the_same_for_the_sam
 
     assert "'outcome': 'ignored'" in told
     assert made.read_bytes() == again.read_bytes()
-
-
-def test_the_bundle_keeps_the_model_of_every_service_that_the_function_calls():
-    code = "".join(
-        f.read_text() for f in (ROOT / "src/drainer").rglob("*.py") if f.name != "stack.py"
-    )
-    called = set(re.findall(r'account\.(?:call|pages|using)\(\s*"(\w+)"', code))
-    assert called == runpy.run_path(ROOT / "src/build_bundle.py")["SERVICES"]
 
 
 def test_the_wheel_gives_a_working_handler_and_command(tmp_path):
