@@ -8,6 +8,7 @@ from drainer.clock import Clock
 from drainer.errors import BadInput
 from drainer.fleet.services import Services, Timetable, open_services
 from drainer.function import events, handoff
+from drainer.function.deploying import is_deployment, serve_deployment
 from drainer.function.dry_run import dry_run
 from drainer.function.reply import Reply, reply
 from drainer.function.reporting import Reporter
@@ -16,6 +17,7 @@ from drainer.model.verdicts import Outcome
 from drainer.settings import read_settings
 from drainer.sweep import checks
 from drainer.sweep.back_in_service import restore_launched
+from drainer.sweep.hooks import attach_at_launch
 from drainer.sweep.schedule import sweep
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,8 @@ def lambda_handler(event: object, context: Any) -> Reply:
         getattr(context, "function_name", "drainer"), getattr(context, "aws_request_id", None)
     )
     try:
+        if is_deployment(event):
+            return serve_deployment(event, os.environ, clock, timetable, reporter)
         try:
             settings = read_settings(os.environ)
         except BadInput as error:
@@ -60,6 +64,7 @@ def serve(event: object, services: Services, reporter: Reporter) -> Reply:
         case events.Sweep():
             return sweep(services, reporter)
         case events.Launched(group, instance_id):
+            attach_at_launch(services, group)
             return restore_launched(services, group, instance_id)
         case events.Check():
             return checks.check(services, reporter)

@@ -23,6 +23,10 @@ def found(scene, host):
         ("{ip}", "aws:///us-east-1a/{id}", 0),
         ("any-name", "aws:///us-east-1a/{id}", 1),
         ("any-name", "", 1),
+        ("", "rke2://{ip}", 1),
+        ("any-name", "k3s://any-name", 1),
+        ("", "aws:///us-east-1a/", 1),
+        ("", "aws:///us-east-1a/i-nonsense", 1),
     ],
 )
 def test_a_node_is_found_and_scanned_for_only_if_it_must_be(scene, name, provider_id, scans):
@@ -141,3 +145,44 @@ def test_of_a_siblings_two_nodes_the_live_one_is_cordoned(scene, host):
     scene.invoke(scene.terminate(host)[0])
 
     assert scene.is_cordoned("live")
+
+
+def test_a_provider_id_that_names_no_instance_counts_as_unset_everywhere(scene):
+    host, sibling = (scene.host(provider_id="rke2://{ip}") for _ in range(2))
+    scene.apps.pod("web", host.node)
+    assert scene.invoke({"drainer": "check"})["ok"]
+    scene.terminate(sibling)
+
+    assert scene.invoke(scene.terminate(host)[0])["outcome"] == "drained"
+    assert (scene.apps.names_on(host.node), scene.is_cordoned(sibling.node)) == ([], True)
+
+    scene.set_state(host, "InService")
+    scene.set_state(sibling, "Terminating:Proceed")
+    assert scene.sweep()["restored"] == [host.node]
+
+
+def test_many_siblings_cost_a_handful_of_lists(scene, host):
+    siblings = [scene.host() for _ in range(30)]
+    for sibling in siblings:
+        scene.terminate(sibling)
+    for _ in range(5):
+        scene.set_state(scene.host(joins=False), "Terminating:Proceed")
+    scene.apps.pod("web", host.node)
+
+    scene.invoke(scene.terminate(host)[0])
+
+    first = scene.audit.evictions()[0].at
+    cordoned = {call.name for call in scene.audit.calls("patch", "nodes") if call.at < first}
+    assert cordoned == {each.node for each in (host, *siblings)}
+    assert len(scene.audit.calls("list", "nodes")) <= 4
+    assert scene.aws.count("ec2:") <= 5
+    assert [call.name for call in scene.audit.calls("get", "nodes") if call.status == 404] == []
+
+
+def test_siblings_are_found_by_provider_id_when_ec2_has_no_answer(scene, host):
+    scene.terminate(sibling := scene.host())
+    scene.aws.fail("ec2:", "UnauthorizedOperation")
+
+    scene.invoke(scene.terminate(host)[0])
+
+    assert (scene.is_cordoned(sibling.node), len(scene.audit.node_scans())) == (True, 1)

@@ -102,6 +102,7 @@ def test_a_verdict_names_what_was_left_as_last_known(scene, host, end):
 
 
 OUTCOMES = {"sweep": "dispatched", "check": "checked", "back-in-service": "ignored"}
+OUTCOMES |= {"launch": "ignored", "hooks": "dispatched"}
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,15 @@ from typing import Any
 from drainer.aws.account import Account, AwsError
 from drainer.clock import Clock
 from drainer.errors import Unavailable
+from drainer.text import plain
 
 _RENEW_SECONDS = 300  # a token lasts 15 minutes
 _CLUSTER_HEADER = "x-k8s-aws-id"
+_CHECK_OBJECT = (
+    "Check KubeConfigObject and KubeConfigBucket first: a mistyped key is answered as access"
+    " denied. Then check KubeConfigKeyArn, if the object has a customer key, and the bucket's"
+    " policy."
+)
 _signing = threading.Lock()
 
 
@@ -60,6 +66,14 @@ class EksToken:
 
 
 def read_object(account: Account, bucket: str, key: str) -> bytes:
-    return account.using(
-        "s3", "get_object", lambda s3: bytes(s3.get_object(Bucket=bucket, Key=key)["Body"].read())
-    )
+    def read(s3: Any) -> bytes:
+        return bytes(s3.get_object(Bucket=bucket, Key=key)["Body"].read())
+
+    try:
+        return account.using("s3", "get_object", read)
+    except AwsError as error:
+        # S3 tells only those who may list the bucket that an object is missing.
+        if error.is_denied or error.code in ("NoSuchKey", "NoSuchBucket"):
+            cause = plain(f"the kubeconfig s3://{bucket}/{key} cannot be read: {error.cause}", 600)
+            raise Unavailable(cause, fix=_CHECK_OBJECT) from None
+        raise

@@ -62,6 +62,9 @@ class Account:
         brief._brief_seconds = seconds
         return brief
 
+    def region(self, service: str) -> str:
+        return self.using(service, "region", lambda client: str(client.meta.region_name))
+
     def call(self, service: str, operation: str, **parameters: object) -> Json:
         def invoke(client: Any) -> Json:
             answer: Json = getattr(client, operation)(**parameters)

@@ -1,7 +1,7 @@
 """EC2: what is known of an instance's names, addresses and state."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from drainer.aws.account import Account, Json
 
@@ -15,6 +15,11 @@ class Instance:
     addresses: tuple[str, ...] = ()  # the primary one first
     down: bool = False
     launched_at: float = 0
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def group(self) -> str | None:
+        return self.tags.get("aws:autoscaling:groupName")
 
 
 def describe_instances(account: Account, ids: Sequence[str]) -> dict[str, Instance]:
@@ -46,4 +51,5 @@ def _instance(raw: Json) -> Instance:
         addresses=() if state == "terminated" else tuple(dict.fromkeys(a for a in addresses if a)),
         down=state in ("stopped", "terminated"),
         launched_at=raw["LaunchTime"].timestamp() if raw.get("LaunchTime") else 0,
+        tags={tag["Key"]: tag.get("Value", "") for tag in raw.get("Tags", ())},
     )

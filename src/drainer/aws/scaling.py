@@ -1,15 +1,19 @@
 """Auto Scaling: groups, hooks and lifecycle actions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from drainer.aws.account import Account, AwsError, Json
+from drainer.errors import Unavailable
 from drainer.model.checkpoint import LifecycleAction
 
 TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
 STAYING = ("Pending", "InService")  # how the states of those that count as capacity begin
 LONGEST_WAIT_SECONDS = 48 * 3600
 _NEXT = ("NextToken", "NextToken")
+_MAX_FILTER_VALUES = 5
+_MAX_NAMES = 50
+_PAST_HOOKS = ("Terminating:Proceed", "Terminated")  # how those states end
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Hook:
     heartbeat_seconds: int
     global_seconds: int
     default_result: str
+    metadata: str = ""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,14 @@ class Group:
     retains: bool = False  # keeps an instance whose hook is abandoned
     has_warm_pool: bool = False
     is_short: bool = False  # of its desired capacity
+    tags: Mapping[str, str] = field(default_factory=dict)
+    is_being_deleted: bool = False
+
+
+@dataclass(frozen=True)
+class Member:
+    group: str
+    state: str
 
 
 def heartbeat(account: Account, action: LifecycleAction) -> bool:
@@ -57,32 +70,110 @@ def _act(account: Account, operation: str, action: LifecycleAction, **parameters
             and "no active lifecycle action" in error.message.lower()
         ):
             return False
+        # How AWS words a deleted hook is not documented, and IAM denies a deleted group's tags.
+        if (error.code == "ValidationError" or error.is_denied) and _is_gone(account, action):
+            return False
         raise
     return True
 
 
-def describe_hook(account: Account, group: str, name: str) -> Hook | None:
+def _is_gone(account: Account, action: LifecycleAction) -> bool:
+    """Whether the group, the instance or the hook is known to be no more."""
+    try:
+        groups = describe_groups(account, [action.group])
+        if not groups:
+            return True
+        state = groups[0].states.get(action.instance_id)
+        if state is None and groups[0].has_warm_pool:
+            state = warm_pool_states(account, action.group).get(action.instance_id)
+        if state is None or state.endswith(_PAST_HOOKS):
+            return True
+        return describe_hook(account, action.group, action.hook) is None
+    except Unavailable:
+        return False
+
+
+def describe_hooks(account: Account, group: str) -> dict[str, Hook]:
+    """By name."""
     answer = account.call("autoscaling", "describe_lifecycle_hooks", AutoScalingGroupName=group)
-    for raw in answer.get("LifecycleHooks", ()):
-        if raw["LifecycleHookName"] == name:
-            seconds = raw.get("HeartbeatTimeout", 3600)
-            return Hook(
-                terminating=raw.get("LifecycleTransition") == TERMINATING,
-                heartbeat_seconds=seconds,
-                global_seconds=raw.get("GlobalTimeout") or min(100 * seconds, LONGEST_WAIT_SECONDS),
-                default_result=raw.get("DefaultResult", "ABANDON"),
-            )
-    return None
+    return {raw["LifecycleHookName"]: _hook(raw) for raw in answer.get("LifecycleHooks", ())}
+
+
+def describe_hook(account: Account, group: str, name: str) -> Hook | None:
+    return describe_hooks(account, group).get(name)
+
+
+def _hook(raw: Json) -> Hook:
+    seconds = raw.get("HeartbeatTimeout", 3600)
+    return Hook(
+        terminating=raw.get("LifecycleTransition") == TERMINATING,
+        heartbeat_seconds=seconds,
+        global_seconds=raw.get("GlobalTimeout") or longest_wait_seconds(seconds),
+        default_result=raw.get("DefaultResult", "ABANDON"),
+        metadata=raw.get("NotificationMetadata", ""),
+    )
+
+
+def longest_wait_seconds(heartbeat_seconds: int) -> int:
+    return min(100 * heartbeat_seconds, LONGEST_WAIT_SECONDS)
+
+
+def put_hook(account: Account, group: str, name: str, hook: Hook) -> None:
+    account.call(
+        "autoscaling",
+        "put_lifecycle_hook",
+        AutoScalingGroupName=group,
+        LifecycleHookName=name,
+        LifecycleTransition=TERMINATING,
+        HeartbeatTimeout=hook.heartbeat_seconds,
+        DefaultResult=hook.default_result,
+        **({"NotificationMetadata": hook.metadata} if hook.metadata else {}),
+    )
+
+
+def delete_hook(account: Account, group: str, name: str) -> None:
+    try:
+        account.call(
+            "autoscaling",
+            "delete_lifecycle_hook",
+            AutoScalingGroupName=group,
+            LifecycleHookName=name,
+        )
+    except AwsError as error:
+        if error.is_throttled or (
+            describe_groups(account, [group]) and describe_hook(account, group, name)
+        ):
+            raise
 
 
 def describe_groups(account: Account, names: Sequence[str]) -> list[Group]:
     """With no names, every group of the account."""
+    batches = [names[start : start + _MAX_NAMES] for start in range(0, len(names), _MAX_NAMES)]
+    return [
+        group
+        for batch in batches or [()]
+        for group in _groups(account, AutoScalingGroupNames=list(batch))
+    ]
+
+
+def tagged_groups(account: Account, tags: Sequence[tuple[str, str | None]]) -> list[Group]:
+    """Those that carry any one. A call's filters must all match, so each has its own call."""
+    wanted: dict[str, list[str]] = {}
+    for key, value in tags:
+        wanted.setdefault(f"tag:{key}" if value else "tag-key", []).append(value or key)
+    return [
+        group
+        for name, values in wanted.items()
+        for start in range(0, len(values), _MAX_FILTER_VALUES)
+        for group in _groups(
+            account, Filters=[{"Name": name, "Values": values[start : start + _MAX_FILTER_VALUES]}]
+        )
+    ]
+
+
+def _groups(account: Account, **choice: object) -> list[Group]:
     pages = account.pages(
-        "autoscaling",
-        "describe_auto_scaling_groups",
-        _NEXT,
-        AutoScalingGroupNames=list(names),
-        MaxRecords=100,
+        "autoscaling", "describe_auto_scaling_groups", _NEXT, MaxRecords=100, **choice
     )
     return [_group(raw) for page in pages for raw in page["AutoScalingGroups"]]
 
@@ -100,6 +191,8 @@ def _group(raw: Json) -> Group:
         retains=triggers.get("TerminateHookAbandon", "").lower() == "retain",
         has_warm_pool=bool(raw.get("WarmPoolConfiguration")),
         is_short=capacity < raw.get("DesiredCapacity", 0),
+        tags={tag["Key"]: tag.get("Value", "") for tag in raw.get("Tags", ())},
+        is_being_deleted=raw.get("Status", "").lower().startswith("delete"),
     )
 
 
@@ -112,11 +205,17 @@ def _states(raw: Json) -> dict[str, str]:
     return {each["InstanceId"]: each["LifecycleState"] for each in raw.get("Instances", ())}
 
 
-def group_of(account: Account, instance_id: str) -> str | None:
+def member(account: Account, instance_id: str) -> Member | None:
+    """None for an instance that is in no group."""
     answer = account.call(
         "autoscaling", "describe_auto_scaling_instances", InstanceIds=[instance_id]
     )
-    members = answer["AutoScalingInstances"]
-    return next(
-        (m["AutoScalingGroupName"] for m in members if m["InstanceId"] == instance_id), None
-    )
+    for raw in answer["AutoScalingInstances"]:
+        if raw["InstanceId"] == instance_id:
+            return Member(raw["AutoScalingGroupName"], raw.get("LifecycleState", ""))
+    return None
+
+
+def group_of(account: Account, instance_id: str) -> str | None:
+    found = member(account, instance_id)
+    return found.group if found else None

@@ -2,6 +2,7 @@
 
 import logging
 
+from drainer.aws.account import Account
 from drainer.aws.instances import Instance, describe_instances
 from drainer.errors import Unavailable
 from drainer.fleet.locate import Finder
@@ -48,24 +49,24 @@ class InstanceView:
     def _find_node(self) -> Node | None:
         self.finder = Finder(self._services.cluster)  # an earlier scan is no second look
         try:
-            instance = self._describe()
+            instance = self._describe(self._services.account.briefly())
         except Unavailable:
             # providerID alone can find the node, but cannot prove that there is none.
             if node := self.finder.find(Instance(self._id)):
                 return node
-            raise
+            instance = self._describe(self._services.account)
         return self.finder.find(instance)
 
     def is_down(self) -> bool:
         if self._services.clock.now() >= self._describe_at:
             try:
-                self._describe()
+                self._describe(self._services.account.briefly())
             except Unavailable as error:
                 log.warning(f"Going on without knowing the instance's state: {error}")
         return self._is_down
 
-    def _describe(self) -> Instance:
+    def _describe(self, account: Account) -> Instance:
         self._describe_at = self._services.clock.now() + _STATE_SECONDS
-        instance = describe_instances(self._services.account, [self._id])[self._id]
+        instance = describe_instances(account, [self._id])[self._id]
         self._is_down = instance.down
         return instance

@@ -11,6 +11,7 @@ from drainer.fleet.services import Services
 log = logging.getLogger(__name__)
 
 _YOUNG_SECONDS = 600
+_CALL_SECONDS = 2  # evictions wait for it
 _GROUP_SECONDS = 3
 _NODE_SECONDS = 0.5
 
@@ -48,7 +49,7 @@ class Joining:
         return self._awaited
 
     def _read_group(self, name: str) -> None:
-        account = self._services.account
+        account = self._services.account.briefly(_CALL_SECONDS)
         for group in scaling.describe_groups(account, [name]):
             members = [i for i, state in group.states.items() if state.startswith(scaling.STAYING)]
             # EC2 may not know a new instance yet, nor its name.

@@ -32,6 +32,8 @@ class Finder:
 
     def find(self, instance: Instance) -> Node | None:
         """An instance that registered again under a new name leaves a silent Node behind."""
+        if self._scan is not None:  # going on with it costs less than guessing names
+            self._scan_for(instance.id)
         named = self.by_name(instance)
         return named if _is_live(named) else self.by_scan(instance) or named
 
@@ -61,6 +63,11 @@ class Finder:
                 f"Leaving {names} alone: they name no instance and share {instance.id}'s IP"
             )
         return matches[0] if len(matches) == 1 else None
+
+    def named_instances(self) -> dict[str, Node]:
+        """Every node that names an instance, by its id."""
+        self._scan_for("")
+        return dict(self._by_instance)
 
     def _scan_for(self, instance_id: str) -> None:
         if self._scan is None:

@@ -1,18 +1,25 @@
 """What one invocation works with, and how it is wired to the real Kubernetes and AWS."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from random import Random
+from typing import Any, TypeVar
 
 from drainer.aws import access
 from drainer.aws.account import Account
 from drainer.clock import Allowance, Clock
-from drainer.errors import BadInput
+from drainer.errors import BadInput, Unavailable
 from drainer.kube import connection
 from drainer.kube.cluster import KubeCluster
 from drainer.kube.transport import Transport
 from drainer.settings import Settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Services:
     clock: Clock
     timetable: Timetable
     random: Random = field(default_factory=Random)
+    owned: dict[str, bool] = field(default_factory=dict)  # what groups.py has found, by name
 
 
 @contextmanager
@@ -54,11 +62,30 @@ def connect(settings: Settings, account: Account, clock: Clock) -> connection.Co
     if settings.kubeconfig:
         return connection.from_kubeconfig_file(settings.kubeconfig, token=token)
     if place := settings.kubeconfig_in_s3:
-        content = access.read_object(account, *place)
+        content = _fresh_or_last(settings, account, lambda a: access.read_object(a, *place))
         return connection.from_kubeconfig({f"s3://{'/'.join(place)}": content}, token=token)
     if name and token:
-        return connection.from_endpoint(*access.eks_endpoint(account, name), token)
+        url, authority = _fresh_or_last(settings, account, lambda a: access.eks_endpoint(a, name))
+        return connection.from_endpoint(url, authority, token)
     raise BadInput(
         "no cluster is set",
         fix="Set CLUSTER_NAME, KUBECONFIG, or KUBE_CONFIG_BUCKET and KUBE_CONFIG_OBJECT.",
     )
+
+
+def _fresh_or_last(settings: Settings, account: Account, read: Callable[[Account], T]) -> T:
+    """A warm environment need not wait for AWS to tell it the way into the cluster again."""
+    memory = _memory(settings)
+    try:
+        memory[:] = [read(account.briefly() if memory else account)]
+    except Unavailable as error:
+        if not memory or error.fix:  # one with a fix is no passing trouble
+            raise
+        log.warning(f"Reaching the cluster as last time: {error}")
+    way: T = memory[0]
+    return way
+
+
+@lru_cache(maxsize=1)
+def _memory(_settings: Settings) -> list[Any]:
+    return []

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 _RELEASED = "Terminating:Proceed"
 _LEAVING = ("Terminating", "Terminating:Wait", "ReplacingRootVolume:Wait", _RELEASED)
-_BATCH = 5
+_FIRST_BATCH, _GROWTH = 3, 6
 _PATIENCE_SECONDS = 3  # evictions wait for this, and a wave is just when AWS throttles
 
 
@@ -57,31 +57,47 @@ def _cordon_patiently(
 
 def _leaving(services: Services, group: scaling.Group, instance_id: str) -> dict[str, str]:
     """The siblings' lifecycle states."""
+    account = services.account.briefly()
     states = {each: state for each, state in group.states.items() if state in _LEAVING}
-    warm = scaling.warm_pool_states(services.account, group.name) if group.has_warm_pool else {}
+    warm = scaling.warm_pool_states(account, group.name) if group.has_warm_pool else {}
     for each, state in warm.items():
         # A fresh warm instance waits in this state too, but not on our hook.
         action = LifecycleAction(group.name, services.settings.hook_name, each)
-        if state == "Warmed:Pending:Wait" and scaling.heartbeat(services.account, action):
+        if state == "Warmed:Pending:Wait" and scaling.heartbeat(account, action):
             states[each] = state
     states.pop(instance_id, None)
     return states
 
 
 def _cordon_all(services: Services, finder: Finder, group: str, instance_id: str) -> int:
-    described = scaling.describe_groups(services.account, [group])
+    """In a wave every drain is doing this, so each takes a few at random and looks again.
+
+    The batches grow so fast that a lone drain needs few looks, and many drains repeat little.
+    """
+    described = scaling.describe_groups(services.account.briefly(), [group])
     states = _leaving(services, described[0], instance_id) if described else {}
-    # In a large wave every drain is doing this: each starts elsewhere and skips what is done.
-    pending = services.random.sample(list(states), len(states))
+    pending, size = services.random.sample(list(states), len(states)), _FIRST_BATCH
+    released = [each for each in pending if states[each] == _RELEASED]
+    if len(released) > _FIRST_BATCH:  # a wave's own drains have seen to these
+        pending = [each for each in pending if states[each] != _RELEASED]
     while pending:
-        if len(states) > _BATCH:
+        if len(pending) > _FIRST_BATCH:
             marked = services.cluster.nodes(marked=True)
             done = {node.marks.instance_id for node in marked if node.cordoned}
             pending = [sibling for sibling in pending if sibling not in done]
-        batch, pending = pending[:_BATCH], pending[_BATCH:]
-        for instance in describe_instances(services.account, batch).values():
-            _cordon(services, finder, instance, states[instance.id])
+        batch, pending, size = pending[:size], pending[size:], size * _GROWTH
+        _cordon_batch(services, finder, {each: states[each] for each in batch})
     return len(states)
+
+
+def _cordon_batch(services: Services, finder: Finder, states: dict[str, str]) -> None:
+    try:
+        instances = describe_instances(services.account.briefly(), list(states))
+    except Unavailable as error:
+        log.warning(f"Finding the siblings by providerID alone: {error}")
+        instances = {each: Instance(each) for each in states}
+    for instance in instances.values():
+        _cordon(services, finder, instance, states[instance.id])
 
 
 def _cordon(services: Services, finder: Finder, instance: Instance, state: str) -> None:

@@ -1,11 +1,11 @@
 """Our lifecycle action: keeping it alive, learning its limits, completing it."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
 from drainer.aws import scaling
+from drainer.aws.account import Account
 from drainer.errors import Unavailable
 from drainer.fleet.services import Services
 from drainer.model.checkpoint import Checkpoint
@@ -29,18 +29,21 @@ class Lifecycle:
         self._start, self._services = start, services
         self._failure: Unavailable | None = None
 
-    @contextmanager
-    def kept_alive(self) -> Iterator[None]:
-        self.beat()
-        with self._services.clock.repeating(self.beat, self._pause_seconds):
-            yield
+    def kept_alive(self) -> AbstractContextManager[None]:
+        return self._services.clock.repeating(self.beat, self._pause_seconds)
+
+    def first_beat(self) -> None:
+        self._beat(self._services.account.briefly())
 
     def beat(self) -> None:
+        self._beat(self._services.account)
+
+    def _beat(self, account: Account) -> None:
         action = self._start.action
         if action is None or self.is_over:
             return
         try:
-            is_open = scaling.heartbeat(self._services.account, action)
+            is_open = scaling.heartbeat(account, action)
         except Unavailable as error:
             log.warning(f"The heartbeat failed: {error}")
             self._failure = error
@@ -52,15 +55,25 @@ class Lifecycle:
         """An old event may be the echo of an action whose instance is back in service."""
         is_old = self._services.clock.now() > self._start.notice.since + _FRESH_EVENT_SECONDS
         if self._failure and is_old and self._start.progress.cordoned_at is None:
+            if not self._failure.fix and self._is_terminating():
+                return
             self.beat()
             if self._failure:
                 raise self._failure
+
+    def _is_terminating(self) -> bool:
+        with suppress(Unavailable):
+            found = scaling.member(self._services.account.briefly(), self._start.instance_id)
+            return found is not None and found.state == "Terminating:Wait"
+        return False
 
     def with_limits(self, notice: Notice) -> Notice:
         """Until they are known, heartbeats are frequent and no pod is cut short."""
         action, account = self._start.action, self._services.account
         if action is None or self.is_over or (self.heartbeat_seconds and notice.limit < NEVER):
             return notice
+        if self._start.progress.cordoned_at is None:  # the first evictions wait for this
+            account = account.briefly()
         try:
             abandons = self._start.timeout_result == "ABANDON"
             groups = scaling.describe_groups(account, [action.group]) if abandons else []

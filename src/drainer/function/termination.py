@@ -19,6 +19,7 @@ from drainer.fleet.joining import Joining
 from drainer.fleet.services import Services
 from drainer.fleet.siblings import Siblings
 from drainer.fleet.traffic import Traffic
+from drainer.function.left_hooks import tell_if_left
 from drainer.function.lifecycle import Lifecycle
 from drainer.function.patience import Interrupted, Patience
 from drainer.function.reporting import Reporter
@@ -94,10 +95,11 @@ class Termination:
     def _work(self, stack: ExitStack) -> Status:
         if not self._outlast(self._is_ours):
             return Status(Outcome.IGNORED)
-        stack.enter_context(self._lifecycle.kept_alive())
+        self._lifecycle.first_beat()
         hook = self._start.action.hook if self._start.action else ""
         notice = replace(self._notice, group=self._group or "", hook=hook)
         self._notice = self._lifecycle.with_limits(notice)
+        stack.enter_context(self._lifecycle.kept_alive())  # at the pace that the limits ask for
         self._outlast(self._lifecycle.confirm)
         while not self._lifecycle.is_over:
             began_at = self._progress.began_at or self._services.clock.now()
@@ -121,10 +123,13 @@ class Termination:
     def _is_ours(self) -> bool:
         if self._group is None:
             found = membership(self._services, self._start.instance_id, self._start.named_group)
-            if not found.is_ours:
+            if found.is_ours:
+                self._group = found.group
+            elif self._start.node is None:  # a drain that began on a providerID is finished
                 log.info("Ignored: the instance is not in one of our groups")
+                if action := self._start.action:
+                    tell_if_left(self._services, self._reporter, action)
                 return False
-            self._group = found.group
         return True
 
     def _locate(self) -> Node | None:

@@ -1,8 +1,8 @@
-"""Verdicts to the SNS topic."""
+"""Verdicts and problems to the SNS topic."""
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from drainer.errors import Unavailable
@@ -12,13 +12,26 @@ from drainer.text import plain
 log = logging.getLogger(__name__)
 
 _ATTEMPTS = 2  # the hook waits for these, and each is retried once by boto3
+_MAX_PROBLEMS = 100  # a message may have 256 kB
 
 
 def publish_verdict(services: Services, verdict: Mapping[str, Any]) -> None:
-    if not (topic := services.settings.topic_arn):
-        return
     outcome = verdict["outcome"]
     subject = f"{outcome}: {verdict['instance_id']} {verdict['node'] or ''}".strip()
+    _publish(services, "verdict", subject, outcome, verdict)
+
+
+def publish_problems(services: Services, problems: Sequence[str]) -> None:
+    stack = services.settings.stack_name
+    message = {"stack": stack, "problems": problems[:_MAX_PROBLEMS], "count": len(problems)}
+    _publish(services, "problem", f"Lifecycle hooks of {stack} need attention", "problem", message)
+
+
+def _publish(
+    services: Services, noun: str, subject: str, outcome: str, message: Mapping[str, Any]
+) -> None:
+    if not (topic := services.settings.topic_arn):
+        return
     for _ in range(_ATTEMPTS):
         try:
             services.account.call(
@@ -26,9 +39,9 @@ def publish_verdict(services: Services, verdict: Mapping[str, Any]) -> None:
                 "publish",
                 TopicArn=topic,
                 Subject=plain(subject, 99),
-                Message=json.dumps(verdict, indent=2),
+                Message=json.dumps(message, indent=2),
                 MessageAttributes={"outcome": {"DataType": "String", "StringValue": outcome}},
             )
             return
         except Unavailable as error:
-            log.warning(f"The verdict was not published: {error}")
+            log.warning(f"The {noun} was not published: {error}")

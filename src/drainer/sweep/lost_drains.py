@@ -1,7 +1,7 @@
 """Instances that wait on our hook while nothing drains them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from drainer.aws import executions, scaling
@@ -14,72 +14,85 @@ from drainer.model.deadline import deadline_for
 from drainer.model.marks import Marks
 from drainer.model.notice import SWEPT, Notice, Source, notice_id
 from drainer.model.objects import Node
-from drainer.sweep import checks
+from drainer.sweep.findings import Finding, attempting, failure
 
 log = logging.getLogger(__name__)
 
 
 def waiting_instances(services: Services, group: scaling.Group) -> list[str]:
     """On some termination hook. One that returns to a warm pool waits in Warmed:Pending:Wait."""
-    states = dict(group.states)
-    if group.has_warm_pool:
-        states |= scaling.warm_pool_states(services.account, group.name)
-    return [
-        each
+    return list(_waiting(group.states) | _waiting_warm(services, group))
+
+
+def _waiting_warm(services: Services, group: scaling.Group) -> dict[str, str]:
+    if not group.has_warm_pool:
+        return {}
+    return _waiting(scaling.warm_pool_states(services.account, group.name))
+
+
+def _waiting(states: Mapping[str, str]) -> dict[str, str]:
+    return {
+        each: state
         for each, state in states.items()
         if state.endswith(":Wait") and state != "Pending:Wait"
-    ]
+    }
 
 
 def start_lost_drains(
     services: Services, groups: Sequence[scaling.Group], marked: Sequence[Node]
-) -> tuple[list[str], list[checks.Finding]]:
+) -> tuple[list[str], list[Finding]]:
     """The executions that it started, and what failed on the way."""
     recorded = {node.marks.instance_id: node.marks for node in marked}
     started: list[str] = []
-    failures, waiting = [], []
+    failures: list[Finding] = []
+    waiting = []
     for group in groups:
-        try:
-            waiting += [(group.name, instance) for instance in waiting_instances(services, group)]
-        except Unavailable as error:
-            failures.append(checks.failure(f"warm pool of {group.name}", error))
+        states = _waiting(group.states)
+        with attempting(f"warm pool of {group.name}", failures):
+            states |= _waiting_warm(services, group)
+        waiting += [(group.name, instance, state) for instance, state in states.items()]
     if not waiting:
         return started, failures
     arn = services.settings.state_machine_arn
     if arn is None:
         cause = BadInput("instances are waiting, and a sweep needs STATE_MACHINE_ARN to drain them")
-        return started, [*failures, checks.failure("starting lost drains", cause)]
+        return started, [*failures, failure("starting lost drains", cause)]
     try:
         running = executions.running_names(services.account, arn)
     except Unavailable as error:
         running = []  # a second drain of an instance does less harm than none
-        failures.append(checks.failure("listing executions", error))
-    for group_name, instance_id in waiting:
+        failures.append(failure("listing executions", error))
+    for group_name, instance_id, state in waiting:
         if any(name.startswith(f"{instance_id}-{Source.HOOK}-") for name in running):
             continue
         action = LifecycleAction(group_name, services.settings.hook_name, instance_id)
-        try:
-            if lost := _lost_drain(services, action, recorded.get(instance_id, Marks())):
+        with attempting(f"starting a drain of {instance_id}", failures):
+            if lost := _lost_drain(services, action, state, recorded.get(instance_id, Marks())):
                 name, payload = lost.execution_name, reply_from(lost)
                 started.append(executions.ensure_running(services.account, arn, name, payload))
                 log.warning(f"Nothing was draining {instance_id}: started execution {started[-1]}")
-        except Unavailable as error:
-            failures.append(checks.failure(f"starting a drain of {instance_id}", error))
     return started, failures
 
 
-def _lost_drain(services: Services, action: LifecycleAction, marks: Marks) -> Checkpoint | None:
+def _lost_drain(
+    services: Services, action: LifecycleAction, state: str, marks: Marks
+) -> Checkpoint | None:
     now, settings, recorded = services.clock.now(), services.settings, marks.notice(Source.HOOK)
     if recorded and not recorded.ended and recorded.is_attended(now):
         return None
     # The lifecycle state does not say whose hook waits; a heartbeat does.
     if not scaling.heartbeat(services.account, action):
         return None
-    hook = scaling.describe_hook(services.account, action.group, action.hook)
+    try:
+        hook = scaling.describe_hook(services.account.briefly(), action.group, action.hook)
+    except Unavailable:
+        if "Terminating" not in state:  # it may wait on a launch hook of our name
+            raise
+        hook = None
     if hook and not hook.terminating:
         return None
     # An action cannot outlive its hook's global timeout, so an older notice is of another.
-    oldest = now - (hook.global_seconds if hook else scaling.LONGEST_WAIT_SECONDS)
+    oldest = now - (hook.global_seconds if hook else settings.drain_timeout_seconds)
     if recorded and not recorded.ended and oldest < recorded.since <= now:
         notice = replace(recorded, attended_until=0)
     else:

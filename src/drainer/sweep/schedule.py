@@ -1,14 +1,16 @@
-"""The schedule: finds drains that were lost, instances that came back, and broken access."""
+"""The schedule: finds lost drains, instances that came back, missing hooks and broken access."""
 
 import logging
 
-from drainer.errors import DrainerError, Unavailable
+from drainer.errors import Unavailable
 from drainer.fleet.groups import our_groups
 from drainer.fleet.services import Services
 from drainer.function.reply import Reply, reply
 from drainer.function.reporting import Reporter
+from drainer.model.objects import Node
 from drainer.model.verdicts import Outcome
-from drainer.sweep import back_in_service, checks
+from drainer.sweep import back_in_service, checks, hooks
+from drainer.sweep.findings import Finding, attempting
 from drainer.sweep.lost_drains import start_lost_drains, waiting_instances
 
 log = logging.getLogger(__name__)
@@ -16,11 +18,12 @@ log = logging.getLogger(__name__)
 
 def sweep(services: Services, reporter: Reporter) -> Reply:
     """One part's failure does not stop the others: lost drains are found without Kubernetes."""
-    try:
+    marked: list[Node] = []
+    unread: list[Finding] = []
+    with attempting("cluster", unread):
         marked = list(services.cluster.nodes(marked=True))
-    except DrainerError as error:
-        log.warning(f"Sweeping without the nodes' marks: {error}")
-        marked = []
+    for finding in unread:  # the checks tell whether it is more than passing trouble
+        log.warning(f"Sweeping without the nodes' marks: {finding.detail}")
     try:
         groups = our_groups(services)
     except Unavailable as error:
@@ -31,11 +34,17 @@ def sweep(services: Services, reporter: Reporter) -> Reply:
         return reply(Outcome.PLANNED, waiting=waiting)
     started, findings = start_lost_drains(services, groups, marked)
     reporter.count("DrainsRecovered", len(started))
-    try:
-        restored = back_in_service.restore(services, marked, groups)
-    except Unavailable as error:
-        restored = []
-        findings.append(checks.failure("restoring nodes", error))
+    restored: list[str] = []
+    for node in marked:
+        with attempting(f"restoring {node.name}", findings):
+            restored += back_in_service.restore(services, [node], groups)
     findings += checks.run(services, groups, thorough=False)
-    failed = checks.report(findings, reporter)
-    return reply(Outcome.DISPATCHED, executions=started, restored=restored, failed_checks=failed)
+    # Last, since it makes a call for each group, and may wait out throttling.
+    attached, of_hooks = hooks.tend(services, groups, thorough=False)
+    return reply(
+        Outcome.DISPATCHED,
+        executions=started,
+        restored=restored,
+        attached=attached,
+        failed_checks=checks.report([*findings, *of_hooks], reporter),
+    )

@@ -1,0 +1,61 @@
+"""Whether the function may do in the cluster all that its settings need."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from drainer.fleet.services import Services
+from drainer.kube import permissions
+from drainer.sweep.findings import Finding
+from drainer.text import plain
+
+
+def required(services: Services) -> Iterator[Finding]:
+    policy, cluster = services.settings.policy, services.cluster
+    files = [permissions.BASE, *([permissions.DELETE] if policy.delete_on_deadline else [])]
+    answers = [
+        (file, permission, cluster.allows(permission))
+        for file in files
+        for permission in permissions.GRANTED_BY[file]
+        if permission not in permissions.OPTIONAL
+    ]
+    yield Finding("cluster", True, "reached, and authenticated")
+    for file, permission, is_allowed in answers:
+        name = f"permission to {permission}"
+        if is_allowed:
+            yield Finding(name, True, "granted")
+        else:
+            fix = f"Apply {file}, and map the function's role to the group node-drainer."
+            yield Finding(name, False, "not granted", fix)
+
+
+def optional(services: Services) -> Iterator[Finding]:
+    """These never fail, so that a stack under an earlier release's RBAC keeps passing."""
+    for permission, gain in permissions.OPTIONAL.items():
+        name = f"permission to {permission}"
+        if services.cluster.allows(permission):
+            yield Finding(name, True, "granted")
+        else:
+            detail = f"not granted, and optional: with it, {gain.rstrip('.')}"
+            yield Finding(name, True, detail, f"Apply {permissions.BASE}.")
+
+
+def to_surge(services: Services) -> Iterator[Finding]:
+    """They may be granted in single namespaces, and those are too costly for a sweep to find."""
+    policy, cluster, file = services.settings.policy, services.cluster, permissions.SURGE
+    reason = "a budget or a Deployment's pod" if policy.surge_all else "a budget"
+
+    @cache
+    def namespaces() -> list[str]:
+        pods = cluster.pods(None) if policy.surge_all else []
+        found = {pod.namespace for pod in pods if pod.owner and pod.owner.kind == "ReplicaSet"}
+        return sorted(found | {budget.namespace for budget in cluster.budgets()})
+
+    for permission in permissions.GRANTED_BY[file] if policy.surge else ():
+        name = f"permission to {permission}"
+        if cluster.allows(permission):
+            yield Finding(name, True, "granted")
+        elif granted := [each for each in namespaces() if cluster.allows(permission, each)]:
+            yield Finding(name, True, plain(f"granted in {', '.join(granted)}"))
+        else:
+            fix = f"Run `kubectl apply -f {file}`, or bind its role in single namespaces."
+            yield Finding(name, False, f"not granted in any namespace that has {reason}", fix)
