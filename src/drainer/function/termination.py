@@ -200,7 +200,8 @@ class Termination:
                     if self._lifecycle.is_over or self._patience.has_run_out(drain.error):
                         break
                     # The state machine guards the deadline of the last reply that it had.
-                    if start.deadline_at and drain.cordon.deadline.at > start.deadline_at:
+                    is_later = start.deadline_at and drain.cordon.deadline.at > start.deadline_at
+                    if is_later and not drain.is_sending:
                         break
         finally:
             self._instance.see(drain.keeper.node)
