@@ -2,13 +2,7 @@ import logging
 
 import pytest
 
-from drainer.drain import loop
 from drainer.function.reporting import Reporter
-
-
-@pytest.fixture(autouse=True)
-def few_idle_passes(monkeypatch):
-    monkeypatch.setattr(loop, "_TICK_SECONDS", 5)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import cycle
 
+import pytest
 from hypothesis import example, given
 from hypothesis import settings as limits
 from hypothesis import strategies as st
@@ -15,6 +16,13 @@ from sandbox.template import Template
 from tests.simulation.access import FAULTS, GROUP
 from tests.simulation.clock import START
 from tests.simulation.world import World
+
+
+@pytest.fixture(autouse=True)
+def few_idle_passes(monkeypatch):
+    """These drains wait for minutes, and nothing here depends on a timer's being prompt."""
+    monkeypatch.setattr(loop, "_TICK_SECONDS", 5)
+
 
 LEAVING = ["a", "b", "c"]
 BASE = Settings(
