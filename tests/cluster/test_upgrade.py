@@ -83,3 +83,30 @@ def test_a_node_with_a_later_releases_marks_is_drained_and_keeps_them(scene, hos
     kept = json.loads(scene.node(host.node)["metadata"]["annotations"][MARKS])
     assert kept == json.loads(marks) or {"source": "eclipse"} in kept["notices"]
     assert (len(scene.verdicts()), len(scene.audit.calls("patch", "nodes")) <= 4) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "damage", [{"deadline": 0}, {"deadline": -1e300}, {"attended_until": 1e11}]
+)
+def test_impossible_marks_hide_no_instance_and_cut_no_grace(scene, host, damage):
+    scene.apps.pod("web", host.node)
+    now = time.time()
+    notice = {"source": "hook", "id": "a", "since": now - 5, "deadline": now + 3600, "final": True}
+    annotate(scene, host, json.dumps({"instance_id": host.id, "notices": [notice | damage]}))
+    _, action = scene.terminate(host)
+
+    assert len(scene.sweep()["executions"]) == 1
+
+    until(lambda: action.result)
+    assert [c.body["deleteOptions"].get("gracePeriodSeconds") for c in scene.audit.evictions()] == [
+        None
+    ]
+
+
+def test_times_in_a_state_that_have_yet_to_come_hold_nothing(scene, host):
+    reply = scene.step(scene.terminate(host)[0], 0)
+    reply["state"]["ticket"]["progress"] |= dict.fromkeys(
+        ["began_at", "cordoned_at", "emptied_at"], 1e11
+    )
+
+    assert scene.step(reply, 30)["outcome"] == "drained"

@@ -59,6 +59,24 @@ def test_marks_of_version_1_are_written_as_they_were():
     assert json.loads(write_marks(node(json.dumps(FIRST_MARKS)).marks)[MARKS]) == FIRST_MARKS
 
 
+def test_extras_of_version_1_open_whole_and_are_written_as_they_were():
+    stored = {
+        MARKS: (STORED / "marks-v1.json").read_text(),
+        EXTRAS: (STORED / "extras-v1.json").read_text(),
+    }
+    marks = read_marks(stored)
+    assert (len(marks.notices), len(marks.orders), marks.turn.stage) == (3, 1, "evicting")
+    assert (marks.unknown, marks.notices[0].limit, marks.tainted) == ({}, 1768529405, True)
+    assert json.loads(write_marks(marks)[EXTRAS]) == json.loads(stored[EXTRAS])
+
+
+def test_the_fields_added_to_the_state_of_version_1_open_whole():
+    reply = json.loads((STORED / "reply-v1-added.json").read_text())
+    checkpoint = read_checkpoint(reply)
+    assert (write_state(checkpoint), checkpoint.unknown) == (reply["state"], {})
+    assert (checkpoint.status.remaining_count, checkpoint.status.down_count) == (30, 1)
+
+
 def test_fields_that_the_state_has_from_another_release_are_kept():
     state = json.loads(json.dumps(STATE))
     for part in (state, state["ticket"], *map(state["ticket"].get, ("notice", "node", "progress"))):

@@ -51,15 +51,17 @@ class Drain:
         self.status = replace(task.status, outcome=Outcome.DRAINING, holds=(), sleep_seconds=0)
         self.error: Unavailable | None = None  # of the last pass
         self._task, self._clock, self._entered_at = task, clock, clock.now()
+        progress = task.progress.as_of(self._entered_at)
+        self._began_at = progress.began_at or self._entered_at
         self.keeper = keeper = NodeKeeper(cluster, task.node)
-        self.cordon = Cordon(keeper, task.instance_id, task.notice, task.progress.cordoned_at)
+        self.cordon = Cordon(keeper, task.instance_id, task.notice, progress.cordoned_at)
         self._observer = Observer(cluster, keeper, clock)
         self._admission = Admission(
             cluster, keeper, self._observer, clock, task.policy, task.surroundings, self._began_at
         )
-        self._evictor = Evictor(keeper, task.progress.tally, random, self._began_at)
-        self._release = Release(cluster, keeper, task.surroundings.traffic, task.progress)
-        is_resumed = task.progress.cordoned_at is not None
+        self._evictor = Evictor(keeper, progress.tally, random, self._began_at)
+        self._release = Release(cluster, keeper, task.surroundings.traffic, progress)
+        is_resumed = progress.cordoned_at is not None
         self._narrator = Narrator(cluster, self._began_at, has_started=is_resumed)
 
     @property
@@ -75,10 +77,6 @@ class Drain:
     @property
     def is_sending(self) -> bool:
         return bool(self._evictor.pacer.sending)
-
-    @property
-    def _began_at(self) -> float:
-        return min(self._task.progress.began_at or math.inf, self._entered_at)
 
     def passes(
         self, until: float = math.inf, at_latest: float = math.inf

@@ -45,7 +45,9 @@ class Queue:
         """Otherwise `hold` says why not."""
         self.hold, self.sleep_seconds = None, 0
         now, limit = situation.now, self._policy.max_parallel
-        turn = self._keeper.node.marks.turn or Turn(Stage.QUEUED, now)
+        turn = self._keeper.node.marks.turn
+        if turn is None or turn.since > now + _LEASE_SECONDS:  # or it cannot be
+            turn = Turn(Stage.QUEUED, now)
         urgent_at = _urgent_at(notice, verdicts, situation)
         actions = {verdict.action for verdict in verdicts}
         if limit and now < urgent_at:

@@ -1,7 +1,7 @@
 """What one invocation leaves for the next. Each part has one owner, which returns it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from drainer.model.deadline import deadline_for
 from drainer.model.marks import Marks
@@ -44,6 +44,15 @@ class Progress:
     has_volumes: bool = False  # or had
     tally: Tally = field(default_factory=Tally)
 
+    def as_of(self, now: float) -> "Progress":
+        """A stored time that has yet to come would hold the drain until then."""
+        return replace(
+            self,
+            began_at=self.began_at and min(self.began_at, now),
+            cordoned_at=self.cordoned_at and min(self.cordoned_at, now),
+            emptied_at=self.emptied_at and min(self.emptied_at, now),
+        )
+
 
 @dataclass(frozen=True)
 class KnownPods:
@@ -83,4 +92,6 @@ class Checkpoint:
 
     @property
     def last_deadline_at(self) -> float:
-        return self.deadline_at or deadline_for(self.notice, Marks()).at
+        if self.deadline_at and self.deadline_at >= self.notice.since:
+            return self.deadline_at
+        return deadline_for(self.notice, Marks()).at

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 MARKS, EXTRAS = "node-drainer/marks", "node-drainer/extras"
 VERSION = 1
 _FIRST_SOURCES = ("hook", "spot", "rebalance", "manual")
+_LONGEST_KEEP_SECONDS = 48 * 3600
 _STAGES = {"queued": Stage.QUEUED, "claimed": Stage.CLAIMED, "evicting": Stage.EVICTING}
 _COMMANDS = {"extend": Command.EXTEND, "release": Command.RELEASE, "cancel": Command.CANCEL}
 
@@ -139,8 +140,8 @@ def _read_turn(fields: Fields) -> Turn | None:
     with suppress(Damaged):
         return Turn(
             stage=_STAGES[fields.take("stage", text("|".join(_STAGES)))],
-            since=fields.take("since", moment),
-            keeps_until=fields.take("keeps_until", moment, 0.0),
+            since=(since := fields.take("since", moment)),
+            keeps_until=min(fields.take("keeps_until", moment, 0.0), since + _LONGEST_KEEP_SECONDS),
             lease_until=fields.take("lease_until", moment, 0.0),
         )
     return None
