@@ -22,14 +22,17 @@ from drainer.model.objects import (
     Scale,
     Workload,
 )
+from drainer.model.policy import Policy
 from drainer.text import timestamp
 
 _EVENT_SECONDS = 2  # an Event is not worth holding up a drain
 
 
 class KubeCluster:
-    def __init__(self, transport: Transport) -> None:
-        self.transport = transport
+    def __init__(self, transport: Transport, policy: Policy | None = None) -> None:
+        """The labels and annotations that `policy` asks about are kept, however many a pod has."""
+        self.transport, policy = transport, policy or Policy()
+        self._keys = policy.selector.keys | {key for key, _ in policy.wait_annotations}
 
     def node(self, name: str) -> Node | None:
         raw = self.transport.get(f"{listings.NODES}/{quote(name, safe='')}")
@@ -38,7 +41,7 @@ class KubeCluster:
     def nodes(self, *, marked: bool = False) -> Iterator[Node]:
         query = {"labelSelector": objects.MARKED} if marked else {}
         for page in self.transport.pages(listings.NODES, query):
-            yield from map(objects.read_node, page.pop("items") or ())
+            yield from map(objects.read_node, page.pop("items"))
 
     def save_node(self, old: Node, new: Node) -> Node:
         path = f"{listings.NODES}/{old.name}"
@@ -47,7 +50,7 @@ class KubeCluster:
         )
 
     def pods(self, node_name: str | None) -> list[Pod]:
-        return list(listings.pods_on(node_name).load(self.transport)[0].values())
+        return list(listings.pods_on(node_name, self._keys).load(self.transport)[0].values())
 
     def pods_matching(self, query: PodQuery) -> list[Pod]:
         return list(listings.pods_matching(query).load(self.transport)[0].values())
@@ -119,7 +122,7 @@ class KubeCluster:
             self._write(Request("POST", listings.EVENTS, body=body), _EVENT_SECONDS)
 
     def follow(self, node: Node) -> WatchFeed:
-        return WatchFeed(self.transport, node)
+        return WatchFeed(self.transport, node, self._keys)
 
     def allows(self, permission: Permission, namespace: str = "") -> bool:
         resource, _, subresource = permission.resource.partition("/")

@@ -18,13 +18,13 @@ _WORKERS = 16
 
 
 class WatchFeed:
-    def __init__(self, transport: Transport, node: Node) -> None:
+    def __init__(self, transport: Transport, node: Node, keys: Collection[str] = ()) -> None:
         self._transport = transport
         self._node_name = node.name
         self._changed = threading.Event()
         self._mirrors: list[Mirror[Any]] = []
         self._node = self._mirror(listings.node_named(node.name))
-        self._pods = self._mirror(listings.pods_on(node.name))
+        self._pods = self._mirror(listings.pods_on(node.name, keys))
         self._budgets: dict[str, Mirror[Budget]] = {}  # by namespace; "" has them all
         self._attachments = self._mirror(listings.attachments_to(node.name))
         self._workers = ThreadPoolExecutor(_WORKERS)

@@ -1,5 +1,8 @@
 """The collections that are listed and watched."""
 
+from collections.abc import Collection
+from functools import partial
+
 from drainer.kube import objects
 from drainer.kube.mirror import Listing
 from drainer.kube.transport import MANAGER, Json
@@ -18,15 +21,16 @@ def node_named(name: str) -> Listing[Node]:
     return Listing(NODES, {"fieldSelector": f"metadata.name={name}"}, objects.read_node)
 
 
-def pods_on(node_name: str | None) -> Listing[Pod]:
+def pods_on(node_name: str | None, keys: Collection[str] = ()) -> Listing[Pod]:
     query = {"fieldSelector": f"spec.nodeName={node_name}"} if node_name else {}
-    return Listing("/api/v1/pods", query, objects.read_pod)
+    return Listing("/api/v1/pods", query, partial(objects.read_pod, keys=keys))
 
 
 def pods_matching(query: PodQuery) -> Listing[Pod]:
     selector = ",".join(map(_term, query.selector.requirements))
     path = f"/api/v1{_within(query.namespace)}/pods"
-    return Listing(path, {"labelSelector": selector} if selector else {}, objects.read_pod)
+    read = partial(objects.read_pod, keys=query.selector.keys)
+    return Listing(path, {"labelSelector": selector} if selector else {}, read)
 
 
 def budgets_in(namespace: str) -> Listing[Budget]:

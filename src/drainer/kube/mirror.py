@@ -112,6 +112,7 @@ class Mirror(Generic[T]):
                     raw["metadata"]["uid"],
                     None if kind == "DELETED" else self._listing.read(raw),
                 )
+            del raw  # or every idle watch would hold its last object whole
 
     def _update(self, watch: "_Watch", uid: str, item: T | None) -> None:
         with self._lock:
@@ -140,9 +141,7 @@ class _Watch:
         self._response = response
         try:
             with translated():
-                for line in () if self.stopped.is_set() else _lines(response):
-                    event = _parsed(line)
-                    yield event["type"], event["object"]
+                yield from map(_parsed, () if self.stopped.is_set() else _lines(response))
         finally:
             self._response = None
             response.close()
@@ -164,9 +163,9 @@ def _lines(response: BaseHTTPResponse) -> Iterator[bytes]:
         pending.append(rest)
 
 
-def _parsed(line: bytes) -> Json:
+def _parsed(line: bytes) -> tuple[str, Json]:
     with suppress(ValueError):
         event = json.loads(line)
         if isinstance(event, dict) and {"type", "object"} <= event.keys():
-            return event
+            return event["type"], event["object"]
     raise Unavailable("Kubernetes sent something other than a watch event")

@@ -1,10 +1,11 @@
 """Kubernetes JSON to values, and back for the little that is written."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
-from datetime import datetime
 
 from drainer.errors import BadInput
+from drainer.kube import bounds
 from drainer.kube.transport import MANAGER, Json
 from drainer.model.marks import Marks
 from drainer.model.objects import (
@@ -32,13 +33,23 @@ EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 RESTARTED_FOR = "node-drainer/restarted-for"
 OUTCOME = "node-drainer/outcome"
 _STARTING = ("", "ContainerCreating", "PodInitializing")
+_MOST_CLAIMS = _MOST_ADDRESSES = 128  # more than an instance can have
+_MOST_FINALIZERS = 10
+# The labels and annotations that a Pod's own properties read.
+_TELLING_KEYS = (
+    "pod-template-hash",
+    "rollouts-pod-template-hash",
+    "cluster-autoscaler.kubernetes.io/daemonset-pod",
+)
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
 def read_node(raw: Json) -> Node:
     meta, spec, status = raw["metadata"], raw.get("spec", {}), raw.get("status", {})
     ready = _condition(status, "Ready")
-    silent, changed_at = ready.get("status") == "Unknown", _time(ready.get("lastTransitionTime"))
+    silent = ready.get("status") == "Unknown"
+    changed_at = bounds.moment(ready.get("lastTransitionTime"))
+    addresses = [a["address"] for a in status.get("addresses") or () if a["type"] == "InternalIP"]
     try:
         marks, sealed = _read_marks(meta), False
     except Damaged as error:
@@ -48,12 +59,8 @@ def read_node(raw: Json) -> Node:
         name=meta["name"],
         uid=meta["uid"],
         version=meta["resourceVersion"],
-        provider_id=spec.get("providerID", ""),
-        addresses=frozenset(
-            each["address"]
-            for each in status.get("addresses") or ()
-            if each["type"] == "InternalIP"
-        ),
+        provider_id=spec.get("providerID", "")[-512:],  # the instance's id comes last
+        addresses=frozenset(map(bounds.name, addresses[:_MOST_ADDRESSES])),
         cordoned=spec.get("unschedulable", False),
         excluded=EXCLUDED in meta.get("labels", {}),
         taints=tuple(
@@ -64,7 +71,7 @@ def read_node(raw: Json) -> Node:
         ready_since=changed_at if ready.get("status") == "True" else None,
         has_volumes=bool(status.get("volumesAttached") or status.get("volumesInUse")),
         silent_since=changed_at if silent else None,
-        boot_id=status.get("nodeInfo", {}).get("bootID", ""),
+        boot_id=bounds.name(status.get("nodeInfo", {}).get("bootID", "")),
         marks=marks,
         sealed=sealed,
     )
@@ -103,38 +110,37 @@ def node_patch(old: Node, new: Node) -> Json:
     return {"metadata": meta, "spec": spec}
 
 
-def read_pod(raw: Json) -> Pod:
+def read_pod(raw: Json, keys: Collection[str] = ()) -> Pod:
+    """`keys` are labels and annotations to keep, however many others it has."""
+    keys = (*keys, *_TELLING_KEYS)
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
     annotations = meta.get("annotations", {})
-    volumes = spec.get("volumes") or ()
+    wish, volumes = annotations.get(ANNOTATION), spec.get("volumes") or ()
     generated = tuple(f"{meta['name']}-{each['name']}" for each in volumes if "ephemeral" in each)
     return Pod(
         namespace=meta["namespace"],
         name=meta["name"],
         uid=meta["uid"],
         node=spec.get("nodeName", ""),
-        labels=meta.get("labels", {}),
-        phase=status.get("phase", ""),
+        labels=bounds.few(meta.get("labels", {}), keys),
+        phase=bounds.name(status.get("phase", "")),
         ready=_condition(status, "Ready").get("status") == "True",
         owner=read_owner(raw),
         mirror="kubernetes.io/config.mirror" in annotations,
         critical=spec.get("priorityClassName") in _CRITICAL_CLASSES,
-        annotation=annotations.get(ANNOTATION),
-        grace_seconds=spec.get("terminationGracePeriodSeconds", 30),
-        created_at=_time(meta.get("creationTimestamp")) or 0,
-        deleted_at=_time(meta.get("deletionTimestamp")),
+        annotation=wish and wish.strip()[:100],
+        grace_seconds=bounds.grace(spec.get("terminationGracePeriodSeconds", 30)),
+        created_at=bounds.moment(meta.get("creationTimestamp")) or 0,
+        deleted_at=bounds.deletion(
+            meta.get("deletionTimestamp"), meta.get("deletionGracePeriodSeconds", 0)
+        ),
         evicted=_condition(status, "DisruptionTarget").get("reason") == "EvictionByEvictionAPI",
-        finalizers=tuple(meta.get("finalizers", ())),
-        claims=_claim_names(spec) + generated,
+        finalizers=tuple(meta.get("finalizers", ())[:_MOST_FINALIZERS]),
+        claims=tuple(map(bounds.name, (_claim_names(spec) + generated)[:_MOST_CLAIMS])),
         empty_dir=any("emptyDir" in each for each in volumes),
-        notes=_short_annotations(annotations),
+        notes=bounds.notes(annotations, keys),
         trouble=_trouble(status),
     )
-
-
-def _short_annotations(annotations: Json) -> bytes:
-    pairs = (f"{k}={v}" for k, v in annotations.items() if len(v) <= 253 and "\0" not in v)
-    return "\0".join(["", *pairs, ""]).encode(errors="replace")
 
 
 def _trouble(status: Json) -> str:
@@ -160,13 +166,14 @@ def read_scale(raw: Json) -> Scale:
 def read_owner(raw: Json) -> Owner | None:
     for each in raw["metadata"].get("ownerReferences", ()):
         if each.get("controller"):
-            return Owner(each["kind"], each["name"], each["uid"], each["apiVersion"])
+            return Owner(*(bounds.name(each[k]) for k in ("kind", "name", "uid", "apiVersion")))
     return None
 
 
 def read_budget(raw: Json) -> Budget:
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
     selector, condition = spec.get("selector"), _condition(status, "DisruptionAllowed")
+    failure = condition.get("message", "") if condition.get("reason") == "SyncFailed" else ""
     return Budget(
         namespace=meta["namespace"],
         name=meta["name"],
@@ -177,7 +184,7 @@ def read_budget(raw: Json) -> Budget:
         desired=status.get("desiredHealthy", 0),
         expected=status.get("expectedPods", 0),
         processed=status.get("observedGeneration", 0) >= meta.get("generation", 0),
-        failure=condition.get("message", "") if condition.get("reason") == "SyncFailed" else "",
+        failure=plain(failure),
         always_allows_unready=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
     )
 
@@ -232,7 +239,7 @@ def read_event(raw: Json) -> Event:
         node_uid=raw["involvedObject"].get("uid", ""),
         reason=raw.get("reason", ""),
         message=raw.get("message", ""),
-        at=_time(raw.get("lastTimestamp")) or 0,
+        at=bounds.moment(raw.get("lastTimestamp")) or 0,
         warning=raw.get("type") == "Warning",
         outcome=raw["metadata"].get("annotations", {}).get(OUTCOME, ""),
     )
@@ -269,7 +276,3 @@ def _claim_names(pod_spec: Json) -> tuple[str, ...]:
 
 def _condition(status: Json, kind: str) -> Json:
     return next((each for each in status.get("conditions") or () if each["type"] == kind), {})
-
-
-def _time(text: str | None) -> float | None:
-    return datetime.fromisoformat(text).timestamp() if text else None

@@ -70,6 +70,10 @@ class Selector:
 
     requirements: tuple[Requirement, ...] = ()
 
+    @property
+    def keys(self) -> frozenset[str]:
+        return frozenset(requirement.key for requirement in self.requirements)
+
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.matches(labels) for requirement in self.requirements)
 
