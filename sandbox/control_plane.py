@@ -4,6 +4,8 @@ import base64
 import json
 import secrets
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import urllib3
@@ -14,6 +16,7 @@ from sandbox.processes import Processes, free_port, until
 
 # No node lifecycle controller: with no kubelets it would declare every node dead.
 _CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,disruption"
+_COLLECTORS = "taint-eviction-controller,pod-garbage-collector-controller"
 _USERS = {
     "admin": "system:masters",
     "operator": "system:masters",
@@ -43,10 +46,20 @@ class ControlPlane:
         self._admin_config = self.kubeconfig("admin")
         self._start_etcd()
         self.start_api_server()
-        common = [f"--kubeconfig={self._admin_config}", "--leader-elect=false", "--secure-port=0"]
-        common += ["--bind-address=127.0.0.1", "--kube-api-qps=500", "--kube-api-burst=1000"]
-        self._start("kube-controller-manager", *common, f"--controllers={_CONTROLLERS}")
-        self._start("kube-scheduler", *common)
+        self._start_client("kube-controller-manager", f"--controllers={_CONTROLLERS}")
+        self._start_client("kube-scheduler")
+
+    @contextmanager
+    def collecting_pods(self) -> Iterator[None]:
+        """Taints evict, and pods are collected: at once, and then every 20 s.
+
+        Only on request, because it also deletes the pods of every Node that does not exist.
+        """
+        process = self._start_client("kube-controller-manager", f"--controllers={_COLLECTORS}")
+        try:
+            yield
+        finally:
+            self._processes.stop(process)
 
     def kubeconfig(self, user: str, url: str = "", ca: Path | None = None) -> Path:
         authority = base64.b64encode((ca or self.certificates.ca).read_bytes()).decode()
@@ -118,6 +131,11 @@ class ControlPlane:
             f"--initial-cluster=default={peer}",
             "--unsafe-no-fsync",
         )
+
+    def _start_client(self, program: str, *arguments: str) -> subprocess.Popen:
+        common = [f"--kubeconfig={self._admin_config}", "--leader-elect=false", "--secure-port=0"]
+        common += ["--bind-address=127.0.0.1", "--kube-api-qps=500", "--kube-api-burst=1000"]
+        return self._start(program, *common, *arguments)
 
     def _start(self, program: str, *arguments: str) -> subprocess.Popen:
         # etcd 3.4 refuses to run on Arm without this.

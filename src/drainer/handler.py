@@ -7,15 +7,17 @@ from typing import Any
 from drainer.clock import Clock
 from drainer.errors import BadInput
 from drainer.fleet.services import Services, Timetable, open_services
-from drainer.function import events, handoff
+from drainer.function import events, handoff, maintenance
 from drainer.function.deploying import is_deployment, serve_deployment
 from drainer.function.dry_run import dry_run
+from drainer.function.event_fields import Ignore
+from drainer.function.health import Maintenance
 from drainer.function.reply import Reply, reply
 from drainer.function.reporting import Reporter
 from drainer.model.notice import LONGEST_INVOCATION_SECONDS
 from drainer.model.verdicts import Outcome
 from drainer.settings import read_settings
-from drainer.sweep import checks
+from drainer.sweep import checks, shutdown
 from drainer.sweep.back_in_service import restore_launched
 from drainer.sweep.hooks import attach_at_launch
 from drainer.sweep.schedule import sweep
@@ -66,8 +68,12 @@ def serve(event: object, services: Services, reporter: Reporter) -> Reply:
         case events.Launched(group, instance_id):
             attach_at_launch(services, group)
             return restore_launched(services, group, instance_id)
+        case Maintenance():
+            return maintenance.answer(request, services, reporter)
+        case events.StateChange(instance_id, is_off):
+            return shutdown.answer(services, instance_id, is_off=is_off)
         case events.Check():
             return checks.check(services, reporter)
-        case events.Ignore(why):
+        case Ignore(why):
             log.info(f"Ignored: {why}")
             return reply(Outcome.IGNORED)

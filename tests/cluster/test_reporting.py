@@ -101,8 +101,10 @@ def test_a_verdict_names_what_was_left_as_last_known(scene, host, end):
     assert (left(reply), list(map(left, scene.verdicts()))) == (expected, [expected])
 
 
-OUTCOMES = {"sweep": "dispatched", "check": "checked", "back-in-service": "ignored"}
-OUTCOMES |= {"launch": "ignored", "hooks": "dispatched"}
+IDLE = ["back-in-service", "launch", "root-volume-replaced", "maintenance-closed"]
+IDLE += ["state-change", "state-change-running"]  # EC2 does not know the samples' instance
+OUTCOMES = {"sweep": "dispatched", "hooks": "dispatched", "check": "checked"}
+OUTCOMES |= dict.fromkeys(IDLE, "ignored")
 
 
 @pytest.mark.parametrize(
@@ -116,6 +118,8 @@ def test_every_sample_runs_as_it_is(scene, file):
         "DRY_RUN": "false",
         "AUTO_SCALING_GROUPS": "",
         "ON_REBALANCE": "drain",
+        "ON_MAINTENANCE": "drain",
+        "AFTER_SHUTDOWN": "taint",
     }
 
     reply = scene.invoke(json.loads(file.read_text()), **settings)

@@ -1,13 +1,13 @@
 """Events to what they ask for. Parsing is pure: whose an instance is, is decided later."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
 
+from drainer.aws.power import OFF, ON
 from drainer.aws.scaling import TERMINATING
 from drainer.errors import BadInput
+from drainer.function.event_fields import SEE_SAMPLES, Ignore, Json, sent_at, text_at
+from drainer.function.health import Maintenance, read_health_event
 from drainer.model.checkpoint import Checkpoint, LifecycleAction
 from drainer.model.notice import Notice, Source, notice_id
 from drainer.model.objects import INSTANCE_ID
@@ -19,9 +19,6 @@ MAX_EVENT_BYTES = 256 * 1024
 MAX_EVENT_DEPTH = 20
 SPOT_SECONDS = 115  # two minutes, less a margin
 CHECK_EVENT = {"drainer": "check"}
-_SEE_SAMPLES = "See the samples in events/."
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -35,8 +32,9 @@ class Resume:
 
 
 @dataclass(frozen=True)
-class Ignore:
-    why: str
+class StateChange:
+    instance_id: str
+    is_off: bool
 
 
 @dataclass(frozen=True)
@@ -55,16 +53,14 @@ class Check:
     pass
 
 
-Request = Begin | Resume | Ignore | Sweep | Launched | Check
+Request = Begin | Resume | Ignore | Sweep | Launched | Check | Maintenance | StateChange
 
 
 def read_event(event: object, settings: Settings, now: float) -> Request:
     _refuse_oversized(event)
     if not isinstance(event, dict):
         hint = (
-            "It is quoted twice: pass the object itself."
-            if isinstance(event, str)
-            else _SEE_SAMPLES
+            "It is quoted twice: pass the object itself." if isinstance(event, str) else SEE_SAMPLES
         )
         raise BadInput(f"the event must be a JSON object, not {quoted(event)}", fix=hint)
     if event == CHECK_EVENT:
@@ -78,29 +74,31 @@ def read_event(event: object, settings: Settings, now: float) -> Request:
             raise BadInput(
                 f"the event is wrapped in {wrapper}", fix="Pass the EventBridge event inside it."
             )
-    kind = _text(event, "detail-type")
+    kind = text_at(event, "detail-type")
     if kind not in _PARSERS:
         raise BadInput(
-            f"the event's detail-type {quoted(kind)} is not one that is handled", fix=_SEE_SAMPLES
+            f"the event's detail-type {quoted(kind)} is not one that is handled", fix=SEE_SAMPLES
         )
     return _PARSERS[kind](event, settings, now)
 
 
 def _lifecycle_action(event: Json, settings: Settings, now: float) -> Request:
     group, hook = (
-        _text(event, "detail.AutoScalingGroupName"),
-        _text(event, "detail.LifecycleHookName"),
+        text_at(event, "detail.AutoScalingGroupName"),
+        text_at(event, "detail.LifecycleHookName"),
     )
     if hook != settings.hook_name:
         return Ignore(f"hook {quoted(hook)} is not ours")
     if (
-        _text(event, "detail.LifecycleTransition", r"autoscaling:EC2_INSTANCE_(LAUNCH|TERMINAT)ING")
+        text_at(
+            event, "detail.LifecycleTransition", r"autoscaling:EC2_INSTANCE_(LAUNCH|TERMINAT)ING"
+        )
         != TERMINATING
     ):
         return Ignore("this is not a termination")
-    instance_id = _text(event, "detail.EC2InstanceId", INSTANCE_ID)
-    token = _text(event, "detail.LifecycleActionToken", r"[-\w]{36}")
-    since = _time(event, settings, now)
+    instance_id = text_at(event, "detail.EC2InstanceId", INSTANCE_ID)
+    token = text_at(event, "detail.LifecycleActionToken", r"[-\w]{36}")
+    since = sent_at(event, settings, now)
     # Under `sam local` one sample starts many drains, and none inherits another's deadline.
     identity = notice_id((token, since) if settings.local else token)
     notice = Notice(Source.HOOK, identity, since, since + settings.drain_timeout_seconds)
@@ -109,69 +107,53 @@ def _lifecycle_action(event: Json, settings: Settings, now: float) -> Request:
 
 
 def _spot_warning(event: Json, settings: Settings, now: float) -> Request:
-    since = _time(event, settings, now)
+    since = sent_at(event, settings, now)
     # Hibernation starts at once and kills nothing, so there is no deadline to cut a pod short for.
-    final = _text(event, "detail.instance-action").lower() != "hibernate"
+    final = text_at(event, "detail.instance-action").lower() != "hibernate"
     return _begin(event, Notice(Source.SPOT, notice_id(since), since, since + SPOT_SECONDS, final))
 
 
 def _rebalance(event: Json, settings: Settings, now: float) -> Request:
     if settings.on_rebalance == "ignore":
         return Ignore("ON_REBALANCE is ignore")
-    since = _time(event, settings, now)
+    since = sent_at(event, settings, now)
     deadline = since + settings.drain_timeout_seconds
     evicts = settings.on_rebalance == "drain"
     return _begin(event, Notice(Source.REBALANCE, notice_id(since), since, deadline, evicts=evicts))
 
 
 def _begin(event: Json, notice: Notice) -> Begin:
-    return Begin(Checkpoint(_text(event, "detail.instance-id", INSTANCE_ID), notice))
+    return Begin(Checkpoint(text_at(event, "detail.instance-id", INSTANCE_ID), notice))
 
 
 def _launch(event: Json, _settings: Settings, _now: float) -> Request:
-    group = _text(event, "detail.AutoScalingGroupName")
-    return Launched(group, _text(event, "detail.EC2InstanceId", INSTANCE_ID))
+    group = text_at(event, "detail.AutoScalingGroupName")
+    return Launched(group, text_at(event, "detail.EC2InstanceId", INSTANCE_ID))
+
+
+def _state_change(event: Json, settings: Settings, _now: float) -> Request:
+    if settings.after_shutdown == "leave":
+        return Ignore("AFTER_SHUTDOWN is leave")
+    instance_id = text_at(event, "detail.instance-id", INSTANCE_ID)
+    state = text_at(event, "detail.state", r"[-\w]{1,32}").lower()
+    if state not in (*ON, *OFF):
+        return Ignore(f"the state {quoted(state)} is neither on nor off")
+    return StateChange(instance_id, is_off=state in OFF)
 
 
 _PARSERS: dict[str, Callable[[Json, Settings, float], Request]] = {
     "EC2 Instance-terminate Lifecycle Action": _lifecycle_action,
     "EC2 Instance-launch Lifecycle Action": lambda *_: Ignore("this is not a termination"),
     "EC2 Spot Instance Interruption Warning": _spot_warning,
+    # AWS has documented this one under both names.
+    "EC2 Capacity Reservation Instance Interruption Warning": _spot_warning,
+    "EC2 Interruptible Capacity Reservation Instance Interruption Warning": _spot_warning,
+    "AWS Health Event": read_health_event,
+    "EC2 Instance State-change Notification": _state_change,
     "EC2 Instance Rebalance Recommendation": _rebalance,
     "EC2 Instance Launch Successful": _launch,
     "Scheduled Event": lambda *_: Sweep(),
 }
-
-
-def _text(event: Json, path: str, pattern: str = r"[^\x00-\x1f\ud800-\udfff]{1,255}") -> str:
-    value: object = event
-    walked: list[str] = []
-    for key in path.split("."):
-        if not isinstance(value, dict):
-            raise BadInput(
-                f"the event's {walked[-1]} must be an object, not {quoted(value)}", fix=_SEE_SAMPLES
-            )
-        walked.append(key)
-        if (value := value.get(key)) is None:
-            raise BadInput(f"the event has no {'.'.join(walked)}", fix=_SEE_SAMPLES)
-    if not isinstance(value, str) or not re.fullmatch(pattern, value.strip(), re.ASCII):
-        raise BadInput(f"the event's {path} cannot be {quoted(value)}", fix=_SEE_SAMPLES)
-    return value.strip()
-
-
-def _time(event: Json, settings: Settings, now: float) -> float:
-    if settings.local:
-        return now
-    text = _text(event, "time")
-    try:
-        time = datetime.fromisoformat(text.upper())
-    except ValueError:
-        time = None
-    if time is None or time.tzinfo is None or time.year < 1970:
-        raise BadInput(
-            f"the event's time cannot be {quoted(text)}", fix="Write it as 2026-01-31T09:30:00Z."
-        )
-    return min(time.timestamp(), now)
 
 
 def _refuse_oversized(event: object) -> None:

@@ -10,13 +10,17 @@ from drainer.fleet.services import Services
 from drainer.function.reply import Reply, reply
 from drainer.model.checkpoint import LifecycleAction
 from drainer.model.deadline import open_notices
-from drainer.model.notice import Source
+from drainer.model.maintenance import scheduled
+from drainer.model.notice import Notice, Source
 from drainer.model.objects import Node
 from drainer.model.verdicts import Outcome
 
 log = logging.getLogger(__name__)
 
 _RECLAIM_SECONDS = 300  # a spot instance stays InService until Auto Scaling sees that it has gone
+_ECHO_SECONDS = 24 * 3600  # EventBridge gives up on an event after a day
+_ARRIVING = ("Pending", "Pending:Proceed", "ReplacingRootVolume", "ReplacingRootVolume:Proceed")
+_LAG_SECONDS = 15
 
 
 def should_restore(node: Node, now: float) -> bool:
@@ -29,14 +33,19 @@ def should_restore(node: Node, now: float) -> bool:
         return False
     # A cancel must outlast its notice, or a sleeping drain or a repeated event would begin again.
     called_off = [n for n in marks.notices if n not in marks.standing]
-    if not marks.left_service and any(
-        now < notice.deadline and not (notice.traits.by_hand and notice.ended)
-        for notice in called_off
-    ):
+    if not marks.left_service and any(_may_repeat(notice, now) for notice in called_off):
         return False
     if not node.cordoned:
         return True  # a person has put it back to work
+    if scheduled(marks):
+        return False  # overdue, but still to come
     return marks.left_service and all(n.traits.holds_instance for n in open_notices(marks, now))
+
+
+def _may_repeat(notice: Notice, now: float) -> bool:
+    if notice.traits.scheduled:
+        return now < min(notice.back_by, notice.deadline + _ECHO_SECONDS)
+    return now < notice.deadline and not (notice.traits.by_hand and notice.ended)
 
 
 def restore(
@@ -70,7 +79,18 @@ def restore_launched(services: Services, group: str, instance_id: str) -> Reply:
     if services.settings.dry_run:
         return reply(Outcome.PLANNED)
     marked = [n for n in services.cluster.nodes(marked=True) if n.marks.instance_id == instance_id]
-    groups = scaling.describe_groups(services.account, [group]) if marked else []
-    restored = restore(services, marked, groups)
+    restored = restore(services, marked, _caught_up(services, group, instance_id) if marked else [])
     outcome = Outcome.RESTORED if restored else Outcome.IGNORED
     return reply(outcome, node=next(iter(restored), None))
+
+
+def _caught_up(services: Services, name: str, instance_id: str) -> list[scaling.Group]:
+    """The event can come before the group's listing shows the instance in service."""
+    clock = services.clock
+    give_up_at = min(clock.now() + _LAG_SECONDS, services.timetable.work_until)
+    while True:
+        groups = scaling.describe_groups(services.account, [name])
+        is_arriving = any(group.states.get(instance_id) in _ARRIVING for group in groups)
+        if not is_arriving or clock.now() >= give_up_at:
+            return groups
+        clock.sleep(1)

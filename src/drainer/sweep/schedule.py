@@ -9,7 +9,7 @@ from drainer.function.reply import Reply, reply
 from drainer.function.reporting import Reporter
 from drainer.model.objects import Node
 from drainer.model.verdicts import Outcome
-from drainer.sweep import back_in_service, checks, hooks
+from drainer.sweep import back_in_service, checks, hooks, maintenance, shutdown
 from drainer.sweep.findings import Finding, attempting
 from drainer.sweep.lost_drains import start_lost_drains, waiting_instances
 
@@ -33,18 +33,23 @@ def sweep(services: Services, reporter: Reporter) -> Reply:
         waiting = [instance for group in groups for instance in waiting_instances(services, group)]
         return reply(Outcome.PLANNED, waiting=waiting)
     started, findings = start_lost_drains(services, groups, marked)
-    reporter.count("DrainsRecovered", len(started))
     restored: list[str] = []
     for node in marked:
         with attempting(f"restoring {node.name}", findings):
             restored += back_in_service.restore(services, [node], groups)
+    upkeep = maintenance.reconcile(services, marked, groups, findings)
+    started += upkeep.executions
+    reporter.count("DrainsRecovered", len(started))
+    taints = shutdown.reconcile(services, marked, findings)
     findings += checks.run(services, groups, thorough=False)
     # Last, since it makes a call for each group, and may wait out throttling.
     attached, of_hooks = hooks.tend(services, groups, thorough=False)
     return reply(
         Outcome.DISPATCHED,
         executions=started,
-        restored=restored,
+        restored=restored + upkeep.restored + taints.untainted,
+        replaced=upkeep.replaced,
+        tainted=taints.tainted,
         attached=attached,
         failed_checks=checks.report([*findings, *of_hooks], reporter),
     )

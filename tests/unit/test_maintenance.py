@@ -1,0 +1,47 @@
+"""When a node counts as back from its maintenance, and which word on it counts."""
+
+from dataclasses import replace
+
+import pytest
+
+from drainer.model.maintenance import as_heard, is_back, with_boot_noted
+from drainer.model.marks import Marks
+from drainer.model.notice import NEVER, Notice, Source
+from drainer.model.objects import Node
+
+REBOOT = Notice(Source.MAINTENANCE, "a", 100, 1000, final=True, back_by=2000, boot_id="first")
+RETIREMENT = replace(REBOOT, back_by=NEVER)
+NODE = Node("node", "uid", ready_since=10, boot_id="first", marks=Marks(notices=(REBOOT,)))
+
+
+@pytest.mark.parametrize(
+    ("notice", "seen", "now", "expected"),
+    [
+        (REBOOT, {}, 1500, False),
+        (REBOOT, {"boot_id": "second"}, 1500, True),
+        (REBOOT, {"boot_id": "second"}, 900, False),
+        (REBOOT, {"boot_id": "second", "ready": False}, 1500, False),
+        (REBOOT, {"boot_id": ""}, 1500, False),
+        (REBOOT, {"ready_since": 1200}, 1500, True),
+        (REBOOT, {}, 2000, True),
+        (REBOOT, {"ready": False}, 2000, False),
+        (RETIREMENT, {"ready_since": 1200}, 9000, False),
+        (RETIREMENT, {"boot_id": "second"}, 1500, True),
+        (replace(RETIREMENT, boot_id=""), {}, 1500, False),
+    ],
+)
+def test_a_node_is_back(notice, seen, now, expected):
+    assert is_back(replace(NODE, **seen), notice, now) is expected
+
+
+@pytest.mark.parametrize(("rebooted_at", "counts"), [(900, False), (1100, True)])
+def test_only_a_reboot_after_the_scheduled_time_counts(rebooted_at, counts):
+    node = with_boot_noted(replace(NODE, boot_id="second"), rebooted_at)
+    assert is_back(node, node.marks.notices[0], 1500) is counts
+
+
+@pytest.mark.parametrize(("since", "deadline"), [(99, 1000), (100, 5000), (101, 5000)])
+def test_the_latest_word_sets_the_time_and_keeps_the_boot_id(since, deadline):
+    word = replace(REBOOT, since=since, deadline=5000, boot_id="")
+    notice = NODE.marks.recognised(as_heard(replace(NODE, boot_id="second"), word))
+    assert (notice.deadline, notice.boot_id) == (deadline, "first")
