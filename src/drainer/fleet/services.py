@@ -53,7 +53,7 @@ def open_services(settings: Settings, clock: Clock, timetable: Timetable) -> Ite
     account = Account(Allowance(clock, timetable.aws_until))
     allowance = Allowance(clock, timetable.kubernetes_until)
     with closing(Transport(lambda: connect(settings, account, clock), allowance)) as transport:
-        yield Services(settings, account, KubeCluster(transport), clock, timetable)
+        yield Services(settings, account, KubeCluster(transport, settings.policy), clock, timetable)
 
 
 def connect(settings: Settings, account: Account, clock: Clock) -> connection.Connection:
