@@ -2,6 +2,7 @@
 
 import pytest
 
+from drainer.cli.app import main
 from sandbox import proxy
 from sandbox.api import path
 from sandbox.processes import until
@@ -275,3 +276,19 @@ def test_other_tools_annotations_can_ask_for_a_pod_to_be_left_to_finish(scene, h
     reply = settled(scene, scene.terminate(host)[0], "annotation", WAIT_ANNOTATIONS=wanted)
 
     assert "karpenter.sh/do-not-disrupt: true" in reply["remaining"][0]["message"]
+
+
+@pytest.mark.parametrize("end", ["released", "timed_out"])
+def test_a_workload_whose_last_pod_goes_with_the_instance_is_named_too(scene, host, end):
+    scene.apps.deployment("web", 2)
+    if end == "timed_out":
+        scene.apps.budget("web", maxUnavailable=1)
+        reply = scene.invoke(scene.spot(host, seconds_left=5))
+    else:
+        reply = settled(scene, scene.terminate(host)[0], "last_ready")
+        kubeconfig = str(scene.box.plane.kubeconfig("operator"))
+        assert main(["release", host.node, "--yes", "--kubeconfig", kubeconfig]) == 0
+        reply = scene.step(reply, 60)
+        assert reasons(reply) == ["last_ready"]
+
+    assert (reply["outcome"], reply["workloads_down_count"]) == (end, 1)

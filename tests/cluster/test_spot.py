@@ -125,11 +125,10 @@ def test_a_rebalance_recommendation_follows_its_setting(
 def test_in_any_order_the_earliest_deadline_wins_and_the_hook_is_completed(scene, host, order):
     scene.settings |= {"ON_REBALANCE": "drain", "HANDOFF_AFTER_SECONDS": 200}
     scene.apps.blocked_pod("db", host.node)
-    scene.box.function.renew(6)  # all must have joined before the deadline
     hook_event, action = scene.terminate(host)
     events = {
         "rebalance": scene.rebalance(host),
-        "spot": scene.spot(host, seconds_left=8),
+        "spot": scene.spot(host),
         "hook": hook_event,
     }
     running = []
@@ -140,6 +139,9 @@ def test_in_any_order_the_earliest_deadline_wins_and_the_hook_is_completed(scene
                 source in str(scene.node(host.node)["metadata"].get("annotations"))
             )
         )
+
+    # Only now that all have joined, the same warning tells that it was given long ago.
+    running.append(scene.start(scene.spot(host, seconds_left=2)))
 
     assert {each.result()["outcome"] for each in running} <= {"timed_out", "ended"}
     assert action.result == "CONTINUE"

@@ -69,6 +69,9 @@ class Admission:
         self.rest_seconds = min(0.25, 3 * (self._clock.now() - situation.now))
         return verdicts
 
+    def abandon(self, verdicts: Sequence[Verdict]) -> None:
+        self._outages.abandon(verdicts, self._last_pods.unspared)
+
     def follow_up(self, verdicts: list[Verdict], situation: Situation) -> list[Verdict]:
         """What is done for held pods, once no eviction is kept waiting by it."""
         verdicts = self._causes.explain(verdicts, situation.now)

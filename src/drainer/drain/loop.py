@@ -23,7 +23,7 @@ from drainer.errors import Unavailable
 from drainer.model.checkpoint import Progress
 from drainer.model.notice import Notice
 from drainer.model.objects import Node, Pod
-from drainer.model.orders import Command
+from drainer.model.orders import Command, Order
 from drainer.model.policy import Policy
 from drainer.model.verdicts import Action, Hold, Outcome, Reason, Status, Verdict
 from drainer.text import plain
@@ -32,7 +32,6 @@ _SETTLE_SECONDS = 1.0  # the scheduler can bind a pod just after the cordon
 _TICK_SECONDS = 0.5  # slow timers need no alarm of their own: an idle pass makes no request
 _LATE_START_SECONDS = 3  # a drain that starts past its deadline still evicts once
 _LINGER_SECONDS = 1
-_OUTCOMES = {Command.RELEASE: Outcome.RELEASED, Command.CANCEL: Outcome.CANCELLED}
 
 
 @dataclass(frozen=True)
@@ -103,6 +102,9 @@ class Drain:
                 self._pause(failures, stop_at)
 
     def _with_outages(self, status: Status) -> Status:
+        is_lost = status.outcome is Outcome.TIMED_OUT and self.cordon.deadline.gone_at
+        if self._task.policy.keep_serving and (is_lost or status.outcome is Outcome.RELEASED):
+            self._admission.abandon(status.remaining)
         earlier = self._task.status
         down = sorted(self._admission.down.union(earlier.down))
         return replace(status, down=down, down_count=max(len(down), earlier.down_count))
@@ -134,16 +136,17 @@ class Drain:
         self._observer.look(self.status)
         queue = self._admission.queue
         turn = queue.first_turn(self.cordon.notice, self.cordon.deadline, self._clock.now())
-        if order := self.cordon.hold(self._clock, self._narrator, turn):
-            remaining = _remaining(judge(*self._look()))
-            given = Hold(Reason.ORDER, plain(f"{order.command} ordered by {order.by}"))
-            return Status(_OUTCOMES[order.command], remaining, [given])
+        order = self.cordon.hold(self._clock, self._narrator, turn)
+        if order and order.command is Command.CANCEL:
+            return _ordered(Outcome.CANCELLED, order, judge(*self._look()))
         self._evictor.pacer.rivals = self._task.surroundings.rivals()
 
         pods, situation = self._look()
         verdicts = self._admission.admit(
             self.cordon.notice, pods, situation, self._evictor.pacer.is_due
         )
+        if order:
+            return _ordered(Outcome.RELEASED, order, verdicts)
 
         self._evictor.evict(self._observer, verdicts, situation)
         self._narrator.started(self.keeper.node, self.cordon.notice, situation.now)
@@ -195,6 +198,11 @@ class Drain:
             wake_at = min(wake_at, now + _TICK_SECONDS, self._evictor.pacer.next_at)
             self._clock.sleep(min(self._admission.rest_seconds, wake_at - now))
             self._observer.feed.wait(wake_at - self._clock.now())
+
+
+def _ordered(outcome: Outcome, order: Order, verdicts: Sequence[Verdict]) -> Status:
+    given = Hold(Reason.ORDER, plain(f"{order.command} ordered by {order.by}"))
+    return Status(outcome, _remaining(verdicts), [given])
 
 
 def _remaining(verdicts: Sequence[Verdict]) -> list[Verdict]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from drainer.drain.node_keeper import NodeKeeper
 from drainer.drain.rules import Situation
 from drainer.model.objects import Pod
-from drainer.model.verdicts import Verdict
+from drainer.model.verdicts import Action, Reason, Verdict
 from drainer.text import plain
 
 _MAX_RECORDED = 500
@@ -38,6 +38,19 @@ class Outages:
                 self._expected[pod.uid] = plain(str(pod.workload))
             else:
                 self._expected.pop(pod.uid, None)
+
+    def abandon(self, verdicts: Sequence[Verdict], unspared: Collection[str]) -> None:
+        """The instance is let go with these pods still on it."""
+        left = [v for v in verdicts if v.pod.is_serving and v.action is not Action.SKIP]
+        here = Counter(verdict.budget.path for verdict in left if verdict.budget)
+        self._down |= {
+            plain(str(v.pod.workload))
+            for v in left
+            if v.pod.workload
+            if v.pod.uid in unspared
+            or v.reason in (Reason.LAST_READY, Reason.JOINING_NODE)
+            or (v.budget and v.budget.healthy <= here[v.budget.path])
+        }
 
     def see(self, pods: Sequence[Pod], situation: Situation) -> None:
         """On the Node too, since another notice's drain may be the one that tells the verdict."""
