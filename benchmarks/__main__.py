@@ -4,7 +4,8 @@ import json
 import logging
 import sys
 
-from benchmarks import cold_start, head_to_head, report, scale, serving, wave
+from benchmarks import cold_start, head_to_head, report, scale, serving, siblings, size, wave
+from benchmarks.targets import targets
 from sandbox import ROOT, bundle, tools
 from sandbox.stack import Sandbox
 
@@ -18,8 +19,11 @@ CASES = {
     "pods": scale.many_pods,
     "wave": wave.wave,
     "cold": cold_start.cold_start,
+    "heavy": size.heavy_pods,
+    "siblings": siblings.many_siblings,
     "blocked": scale.blocked,
     "nodes": scale.many_nodes,
+    "crowded": size.crowded_cluster,
 }
 
 
@@ -41,7 +45,7 @@ def main(*names: str) -> int:
     if set(results) != set(CASES):
         return 0
     print(report.write(results))
-    return 0 if all(target.met for target in report.targets(results)) else 1
+    return 0 if all(target.met for target in targets(results)) else 1
 
 
 sys.exit(main(*sys.argv[1:]))

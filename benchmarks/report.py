@@ -3,8 +3,9 @@
 import os
 import platform
 import re
-from dataclasses import dataclass
+from pathlib import Path
 
+from benchmarks.targets import targets
 from sandbox import ROOT, tools
 
 PAGE, CHART = ROOT / "docs/performance.md", ROOT / "docs/performance.svg"
@@ -13,86 +14,16 @@ TITLES = {
     "full": "110 pods, 1 s to stop",
     "budget": "6 replicas, maxUnavailable 1, 1 s to start, 0.5 s to stop",
 }
+SCENARIOS = {
+    "spare": "A spare node",
+    "late": "The next node 15 s late",
+    "wave": "Three spot nodes at once",
+}
 TOOLS = {
     "drainer": ("drainer", "#1a7f37"),
     "kubectl": ("kubectl drain", "#6e7781"),
     "ansible": ("Ansible k8s_drain", "#afb8c1"),
 }
-
-
-@dataclass(frozen=True)
-class Target:
-    what: str
-    wanted: str
-    measured: str
-    met: bool
-
-
-def targets(results: dict) -> list[Target]:
-    found = []
-    for case, what, pods, least in (("full", "110 pods", 110, 8), ("budget", "Budget", 6, 3.5)):
-        ours = results[case]["drainer"]
-        ratio = results[case]["kubectl"]["seconds"] / ours["seconds"]
-        wanted = f"{least} times kubectl's speed, in {pods + 30} requests at most"
-        measured = f"{ratio:.1f} times, in {ours['requests']:.0f}"
-        found.append(
-            Target(what, wanted, measured, ratio >= least and ours["requests"] <= pods + 30)
-        )
-    blocked = results["blocked"]
-    rate = blocked["requests_a_minute"]
-    measured = f"{rate:.1f}, over {blocked['invocations']} invocations"
-    found.append(
-        Target("A pod blocked for 10 minutes", "12 requests a minute at most", measured, rate <= 12)
-    )
-    for kind, what, scans in (("ec2", "an EC2 name", 0), ("custom", "a custom name", 1)):
-        got = results["nodes"][kind]
-        measured = f"{got['scans']}, {got['megabytes']} MB; first pass in {got['seconds']:.1f} s"
-        met = got["scans"] == scans and got["megabytes"] < 150
-        found.append(Target(f"5,000 nodes, {what}", f"scans: {scans}; under 150 MB", measured, met))
-    sizes = [results["pods"][count] for count in ("110", "550", "1100")]
-    for key, unit in (("seconds", "s"), ("cpu_seconds", "s of CPU"), ("megabytes", "MB")):
-        measured = ", ".join(f"{size[key]:.1f}" for size in sizes) + f" {unit}"
-        found.append(
-            Target(
-                "110, 550 and 1,100 pods",
-                "linear at most",
-                measured,
-                sizes[2][key] <= 10 * sizes[0][key],
-            )
-        )
-    size = results["pods"]["reply_bytes"]
-    found.append(
-        Target(
-            "The reply with 1,100 pods left", "under 16 kB", f"{size / 1000:.1f} kB", size < 16000
-        )
-    )
-    for source, got in results["wave"].items():
-        measured = (
-            f"{got['refusals_each']:.1f}; a slot stays free {got['slot_idle_seconds']:.2f} s; "
-            f"{got['seconds']:.0f} s in all, floor {got['floor']:.1f} s"
-        )
-        found.append(
-            Target(
-                f"50 {source} drains, shared budgets",
-                "under 4 refusals an eviction",
-                measured,
-                got["refusals_each"] < 4,
-            )
-        )
-    ours, plain = results["cold"]["drainer"], results["cold"]["plain"]
-    measured = (
-        f"{ours['seconds']:.2f} s against {plain['seconds']:.2f} s; "
-        f"zip {ours['zip_megabytes']} MB against {plain['zip_megabytes']} MB"
-    )
-    return [
-        *found,
-        Target(
-            "Cold import",
-            "a third of a plain bundle's",
-            measured,
-            ours["seconds"] <= plain["seconds"] / 3,
-        ),
-    ]
 
 
 def write(results: dict) -> str:
@@ -111,14 +42,33 @@ def write(results: dict) -> str:
     text = "\n\n".join(
         [
             f"Kubernetes {tools.KUBERNETES}, all on {os.cpu_count()} {platform.machine()} cores.",
+            outages := _outages(results["outages"]),
             _table(["Case", *(name for name, _ in TOOLS.values()), "Floor"], times),
             _table(["Case", "Target", "Measured", "Met"], goals),
         ]
     )
-    figures = r"(?s)(?<=<!-- figures -->\n).*(?=\n<!-- end of figures -->)"
-    PAGE.write_text(re.sub(figures, lambda _: text, PAGE.read_text()))
+    _rewrite(PAGE, "figures", text)
+    _rewrite(ROOT / "README.md", "headline", outages)
     CHART.write_text(_chart(results))
     return text
+
+
+def _outages(results: dict) -> str:
+    def cells(got: dict) -> list[str]:
+        ours, theirs = got["drainer"], got["kubectl"]
+        return [f"**{ours[kind]:.0f} s** ({theirs[kind]:.0f} s)" for kind in ours]
+
+    rows = [
+        [title, *cells(results[name]), f"**{results[name]['surge']['lone']:.0f} s**"]
+        for name, title in SCENARIOS.items()
+    ]
+    headings = ["Time with no ready pod (kubectl's)", "Pair", "StatefulSet of 3", "Lone replica"]
+    return _table([*headings, "Lone, `SURGE=all`"], rows)
+
+
+def _rewrite(file: Path, name: str, text: str) -> None:
+    between = rf"(?s)(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)"
+    file.write_text(re.sub(between, lambda _: f"{text}\n", file.read_text()))
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:
