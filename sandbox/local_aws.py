@@ -51,6 +51,7 @@ class LocalAws:
         self.endpoint: Callable[[], tuple[str, Path]] | None = None  # the cluster's URL and CA
         self.invoke = invoke
         self._halted = False
+        self._logging: dict[str, dict] = {}
         self._server = Server(self._respond)
         self.url = self._server.url
         self._moto_lock = threading.RLock()  # its backends are not thread-safe
@@ -86,6 +87,7 @@ class LocalAws:
         self.calls.clear()
         self.denied.clear()
         self.access_entries.clear()
+        self._logging.clear()
         self.faults.clear()
         self.policies = {FUNCTION: [], MACHINE: []}
         self.stack_status = "CREATE_COMPLETE"
@@ -144,7 +146,20 @@ class LocalAws:
                 headers=dict(exchange.headers),
                 data=exchange.body,
             )
-        return exchange.answer(response.status_code, response.data, response.headers)
+        body = self._with_logging(exchange, response.data) if service == "lambda" else response.data
+        return exchange.answer(response.status_code, body, response.headers)
+
+    def _with_logging(self, exchange: Exchange, body: bytes) -> bytes:
+        """moto forgets a function's LoggingConfig, which would show in every plan."""
+        answer = json.loads(body) if body.startswith(b"{") else {}
+        function = answer.get("Configuration", answer)
+        if name := function.get("FunctionName"):
+            if given := json.loads(exchange.body or "{}").get("LoggingConfig"):
+                self._logging[name] = given
+            if name in self._logging:
+                function["LoggingConfig"] = self._logging[name]
+                return json.dumps(answer).encode()
+        return body
 
     def _refusal(self, role: str, action: str, parameters: dict, path: str) -> tuple | None:
         """An error's code and message, if IAM or an injected fault stops the call."""

@@ -25,7 +25,7 @@ def test_the_example_applies_drains_a_node_follows_a_change_and_leaves_no_hook(s
 
     tofu.run("apply", "-auto-approve", cluster)
 
-    assert "No changes." in tofu.run("plan", "-detailed-exitcode", cluster)
+    assert "No changes." in tofu.run("plan", "-concise", "-detailed-exitcode", cluster)
     assert {key: hook.metadata for key, hook in hooks.items()} == {
         (scene.group, "node-drainer"): f"node-drainer stack {NAME}"
     }
@@ -39,12 +39,12 @@ def test_the_example_applies_drains_a_node_follows_a_change_and_leaves_no_hook(s
 
     # The old tag's group loses its hook, which needs the old policy to outlast the change.
     other_tags = '-var=group_tags=["team=shop"]'
-    tofu.run("apply", "-auto-approve", cluster, other_tags)
+    tofu.run("apply", "-auto-approve", "-refresh=false", cluster, other_tags)
     assert (list(hooks), scene.aws.denied) == ([("shop", "node-drainer")], [])
 
     # All that comes after the hooks goes with them. The rest would only add minutes of waiting.
     only_hooks = "-target=module.drainer.aws_lambda_invocation.hooks"
-    tofu.run("destroy", "-auto-approve", cluster, other_tags, only_hooks)
+    tofu.run("destroy", "-auto-approve", "-refresh=false", cluster, other_tags, only_hooks)
     assert hooks == {}
     assert scene.aws.client("events").list_targets_by_rule(Rule=f"{NAME}-sweep")["Targets"] == []
 
