@@ -22,8 +22,8 @@ def _leaving(scene: Scene, size: int) -> list[dict]:
 
 
 def _check(scene: Scene, replies: list[dict]) -> None:
-    if {reply["outcome"] for reply in replies} != {"drained"}:
-        raise RuntimeError("not every node was drained")
+    if others := [(r["outcome"], r["waiting_for"]) for r in replies if r["outcome"] != "drained"]:
+        raise RuntimeError(f"not every node was drained: {others}")
     first = scene.audit.evictions()[0].at
     patches = scene.audit.calls("patch", "nodes")
     cordoned = {call.name for call in patches if call.status == 200 and call.at < first}

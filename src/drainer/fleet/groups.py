@@ -41,7 +41,7 @@ class Scope:
 class Membership:
     is_ours: bool
     group: str | None = None
-    is_certain: bool = True  # otherwise AWS could not say, and the instance is this cluster's
+    is_certain: bool = True  # otherwise AWS could not say, and it follows the cluster's nodes
 
 
 def names_group(pattern: str, group: str) -> bool:
@@ -89,7 +89,7 @@ def membership(services: Services, instance_id: str, group: str | None) -> Membe
 
     Evictions wait for this, so it has three witnesses: Auto Scaling, EC2 and the cluster.
     """
-    brief = services.account.briefly()
+    brief, is_named = services.account.briefly(), group is not None
     try:
         group = group or scaling.group_of(brief, instance_id)
         return _of_group(services, brief, group)
@@ -109,6 +109,8 @@ def membership(services: Services, instance_id: str, group: str | None) -> Membe
     node = Finder(services.cluster).find(instance)
     if node and node.instance_id == instance_id:
         return Membership(True, group, is_certain=False)
+    if node is None and instance.launched_at and not is_named:
+        return Membership(False, group, is_certain=False)  # no node to drain, no hook to complete
     account = services.account
     return _of_group(services, account, group or scaling.group_of(account, instance_id))
 

@@ -30,9 +30,7 @@ def check(services: Services, reporter: Reporter) -> Reply:
     groups = None
     with attempting("groups", findings):
         groups = our_groups(services)
-    findings += run(services, groups, thorough=True)
-    findings += hooks.tend(services, groups or (), thorough=True)[1]
-    return answer(findings, reporter)
+    return answer([*findings, *run(services, groups, thorough=True)], reporter)
 
 
 def answer(findings: Sequence[Finding], reporter: Reporter) -> Reply:
@@ -51,7 +49,7 @@ def report(findings: Sequence[Finding], reporter: Reporter) -> list[dict[str, ob
 def run(
     services: Services, groups: Sequence[scaling.Group] | None, *, thorough: bool
 ) -> list[Finding]:
-    """All but the hooks'."""
+    """A sweep checks the hooks by itself, as it attaches them."""
     findings: list[Finding] = []
 
     def attempt(name: str, checks: Iterator[Finding]) -> bool:
@@ -66,15 +64,25 @@ def run(
         attempt("permissions to surge", access.to_surge(services))
     if groups is not None:
         findings += cover.missing_groups(services, groups, thorough=thorough)
+        start = len(findings)
+        if thorough:
+            findings += hooks.tend(services, groups, thorough=True)[1]
         if reached:
             finder = Finder(services.cluster)
             attempt("nodes", cover.nodes_of_groups(services, finder, groups, thorough=thorough))
             attempt("cover", cover.uncovered_nodes(services, finder, groups, thorough=thorough))
+        findings[start:] = _group_by_group(findings[start:], groups)
     if thorough:
         attempt("state machine", _state_machine(services))
         attempt("target groups", _target_groups(services))
         attempt("topic", topic.reachable(services))
     return findings
+
+
+def _group_by_group(findings: list[Finding], groups: Sequence[scaling.Group]) -> list[Finding]:
+    names = [f"{kind} {group.name}" for group in groups for kind in ("hook on", "nodes of")]
+    places = {name: place for place, name in enumerate(names)}
+    return sorted(findings, key=lambda finding: places.get(finding.name, len(places)))
 
 
 def _state_machine(services: Services) -> Iterator[Finding]:
