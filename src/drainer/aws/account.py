@@ -25,6 +25,7 @@ _CONFIG = Config(connect_timeout=2, read_timeout=4, retries={"mode": "standard",
 _CONFIGS = {
     # Only signs a URL, which EKS accepts for the real regional endpoint alone.
     "sts": _CONFIG.merge(Config(ignore_configured_endpoint_urls=True)),
+    "logs": _CONFIG.merge(Config(read_timeout=60)),  # a page is a search
     "lambda": Config(connect_timeout=5, read_timeout=310, retries={"max_attempts": 0}),
 }
 _ONE_RETRY = Config(retries={"mode": "standard", "max_attempts": 1})

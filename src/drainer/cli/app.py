@@ -7,21 +7,26 @@ from collections.abc import Sequence
 import click
 
 from drainer.cli.check import check
-from drainer.cli.drain import drain, in_our_spelling
+from drainer.cli.drain import drain
+from drainer.cli.history import history
 from drainer.cli.options import Options, common_options
+from drainer.cli.orders import cancel, extend, release
 from drainer.cli.plan import plan
+from drainer.cli.spelling import in_our_spelling
 from drainer.cli.status import status
+from drainer.drain.node_keeper import NodeGone
 from drainer.errors import DrainerError
 from drainer.text import plain
 
 
 @click.group(
-    commands=[plan, drain, status, check], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[plan, drain, status, extend, release, cancel, history, check],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="drainer")
 @common_options
 def drainer() -> None:
-    """Plan, run and inspect drains of Kubernetes nodes."""
+    """Plan, run, steer and inspect drains of Kubernetes nodes."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,6 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error.format_message().rstrip('.')}. See `{command} --help`.", 2)
     except DrainerError as error:
         return _fail(str(error), 1)
+    except NodeGone as error:
+        return _fail(f"node {error} was deleted or replaced", 1)
     except click.Abort:
         return _fail("interrupted before anything was changed", 1)
 

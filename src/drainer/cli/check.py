@@ -1,27 +1,34 @@
 """`drainer check`: asks the deployed function to test itself."""
 
+from contextlib import suppress
+
 import click
 
 from drainer.aws import stack as stacks
 from drainer.cli import output
-from drainer.cli.options import Options, common_options
+from drainer.cli.options import DEFAULT_STACK, Options, common_options
+from drainer.errors import DrainerError
 from drainer.function.events import CHECK_EVENT
 from drainer.text import counted
 
 
 @click.command()
-@click.option(
-    "--stack", default="node-drainer", show_default=True, metavar="NAME", help="The deployed stack."
-)
 @common_options
 @click.pass_obj
-def check(options: Options, stack: str) -> int:
-    """Have the deployed function test its access, hooks and nodes."""
+def check(options: Options) -> int:
+    """Have the deployed function test its access, hooks and nodes.
+
+    --stack defaults to node-drainer.
+    """
+    stack = options.stack_name or DEFAULT_STACK
     function = stacks.function_of(options.account, stack)
     findings = stacks.invoke(options.account, function, dict(CHECK_EVENT))["checks"]
     failed = sum(not finding["ok"] for finding in findings)
+    cluster = None
+    with suppress(DrainerError):  # the checks themselves need no right to read the settings
+        cluster = options.stack.variables.get("CLUSTER_NAME") or None
     if options.output == "json":
-        output.print_json({"ok": not failed, "checks": findings})
+        output.print_json({"cluster": cluster, "ok": not failed, "checks": findings})
     else:
         rows = [
             (
@@ -32,5 +39,6 @@ def check(options: Options, stack: str) -> int:
             for each in findings
         ]
         output.print_table(("RESULT", "CHECK", "DETAIL"), rows)
-        output.print_line(f"{counted(len(findings), 'check')}, {failed} failed")
+        subject = output.subject(stack, cluster)
+        output.print_line(f"{counted(len(findings), 'check')}, {failed} failed, for {subject}")
     return 1 if failed else 0

@@ -1,66 +1,44 @@
 """`drainer drain`: the function's loop, by hand, with kubectl's flags."""
 
-import sys
+import signal
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from dataclasses import replace
-from random import Random
 
 import click
-import durationpy
 
-from drainer.cli import output
+from drainer.cli import consent, output, spelling
 from drainer.cli.options import Options, common_options, exclusion_option, rule_options
-from drainer.cli.plan import POD_HEADINGS, described, pod_row, show_plan
+from drainer.cli.outlook import Forecaster
+from drainer.cli.plan import show_plan
+from drainer.cli.pods import POD_HEADINGS, described, pod_row
 from drainer.cli.progress import progress
-from drainer.cli.target import find_target
-from drainer.drain.ending import Ending
-from drainer.drain.loop import Drain, Task
-from drainer.drain.node_keeper import NodeGone
-from drainer.drain.plan import plan
+from drainer.cli.roll import Part, Roll
+from drainer.cli.target import Choice, choice_options
+from drainer.drain.rules import Situation, judge
 from drainer.errors import DrainerError
 from drainer.function.reply import listed_holds
-from drainer.kube.transport import ApiError
-from drainer.model.notice import NEVER, Notice, Source, notice_id
-from drainer.model.verdicts import Action, Outcome, Verdict
+from drainer.model.verdicts import Action, Outcome, Reason, Verdict
 from drainer.text import counted
 
-_SWITCHES = (
-    "--ignore-daemonsets",
-    "--delete-emptydir-data",
-    "--delete-local-data",
-    "--force",
-    "--dry-run",
-)
-_NAMED_PODS = 5
-
-
-def in_our_spelling(words: Sequence[str]) -> list[str]:
-    """kubectl's switches take an optional value, as in --force=true and --dry-run=client."""
-    spelt = []
-    for word in words:
-        flag, _, value = word.partition("=")
-        if flag not in _SWITCHES or value.lower() not in ("false", "none"):
-            is_on = flag in _SWITCHES and value.lower() in ("true", "client", "server")
-            spelt.append(flag if is_on else word)
-    return spelt
-
-
-def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) -> float:
-    with suppress(ValueError, OverflowError):
-        if (seconds := float(durationpy.from_str(text).total_seconds())) >= 0:
-            return seconds
-    raise click.BadParameter(f"{text!r} is not a duration such as 90s or 5m")
+_ALWAYS_SKIPPED = (Reason.DAEMON_SET, Reason.MIRROR, Reason.FINISHED)
 
 
 @click.command()
-@click.argument("target")
+@choice_options
+@click.option(
+    "--parallel",
+    default=1,
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many nodes at once. Default: 1.",
+)
 @click.option(
     "--timeout",
     default="0",
-    callback=_seconds,
+    callback=spelling.seconds,
     metavar="DURATION",
-    help="When to stop waiting, such as 90s or 5m. Default: never.",
+    help="When to stop waiting for a node, such as 90s or 5m. Default: never.",
 )
 @click.option(
     "--grace-period",
@@ -84,105 +62,110 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str) ->
 @click.pass_obj
 def drain(
     options: Options,
-    target: str,
+    /,
+    parallel: int,
     timeout: float,
     grace_period: int,
     dry_run: bool,
     lose_data: bool,
     force: bool,
+    **chosen: Sequence[str],
 ) -> int:
-    """Cordon TARGET and evict its pods. Run it again to resume.
+    """Cordon nodes, then evict their pods. Run it again to resume.
 
     TARGET is a node name, a private IP or an instance id.
     """
+    choice = Choice(**chosen)
+    if choice.ways != 1:
+        raise click.UsageError("Give either TARGET, or -l, or --group")
     policy = replace(options.policy, grace_seconds=grace_period if grace_period >= 0 else None)
-    node = find_target(options, target)
-    if dry_run or not (lose_data and force):
-        verdicts = plan(options.cluster, node, policy, options.clock.now())
-        if dry_run:
-            show_plan(options, node, verdicts)
-            return 0
-        _confirm_losses(verdicts, lose_data=lose_data, force=force)
-    now = options.clock.now()
-    notice = Notice(
-        Source.MANUAL, notice_id(now), now, min(now + timeout, NEVER) if timeout else NEVER
-    )
-    task = Task(node, node.instance_id, notice, policy)
-    running = Drain(task, options.cluster, options.clock, Random())
-    _run(options, running)
-    _show_result(options, running)
-    return 0 if running.status.outcome is Outcome.DRAINED else 1
+    accepted = [consent.DATA] * lose_data + [consent.POD] * force
+    if dry_run:
+        show_plan(Forecaster(options, policy, timeout), choice, accepted)
+        return 0
+    nodes = choice.nodes(options)
+    pods = [pod for node in nodes for pod in options.cluster.pods(node.name)]
+    verdicts = judge(pods, Situation(options.clock.now(), policy))
+    consent.confirm_losses(verdicts, accepted)
+    skipped = [v for v in verdicts if v.action is Action.SKIP and v.reason not in _ALWAYS_SKIPPED]
+    is_unmatched = not any(policy.selector.matches(pod.labels) for pod in pods)
+    if is_unmatched and any(verdict.reason is Reason.NOT_SELECTED for verdict in skipped):
+        output.warn("the pod selector matches no pod here")
+    roll = Roll(options.cluster, nodes, policy, timeout, parallel)
+    _run(options, roll)
+    if choice.is_single and roll.parts[0].status.outcome is Outcome.NO_NODE:
+        raise DrainerError(roll.parts[0].status.holds[0].message)
+    _show_results(options, choice, roll.parts, skipped)
+    return 0 if all(part.status.outcome is Outcome.DRAINED for part in roll.parts) else 1
 
 
-def _confirm_losses(verdicts: Sequence[Verdict], *, lose_data: bool, force: bool) -> None:
-    leaving = [
-        verdict.pod for verdict in verdicts if verdict.should_go or verdict.action is Action.HOLD
-    ]
-    losses = {
-        "--delete-emptydir-data": (
-            "the emptyDir data of",
-            [p for p in leaving if p.empty_dir and not lose_data],
-        ),
-        "--force": ("the ownerless", [p for p in leaving if not p.owner and not force]),
-    }
-    described_losses = {
-        flag: f"{what} {', '.join(pod.path for pod in pods[:_NAMED_PODS])}"
-        + (f" and {len(pods) - _NAMED_PODS} more" if len(pods) > _NAMED_PODS else "")
-        for flag, (what, pods) in losses.items()
-        if pods
-    }
-    if not described_losses:
-        return
-    warning = f"this would lose {', and '.join(described_losses.values())}"
-    fix = f"Pass {' and '.join(described_losses)} to accept that."
-    if not sys.stdin.isatty():
-        raise DrainerError(warning, fix=fix)
-    if not click.confirm(f"{warning[0].upper()}{warning[1:]}. Go on?", err=True):
-        raise DrainerError("nothing was changed", fix=fix)
-
-
-def _run(options: Options, running: Drain) -> None:
-    name = running.keeper.node.name
+def _run(options: Options, roll: Roll) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a CI job is cancelled
     try:
-        with progress(options, name) as show, closing(running.passes()) as passes:
-            for status in passes:
-                if isinstance(running.error, ApiError) and running.error.denied:
-                    raise running.error
-                show(status)
-    except NodeGone:
-        raise DrainerError(f"node {name} was deleted or replaced during the drain") from None
+        with progress(options, roll.parts) as show:
+            roll.run(show)
     except KeyboardInterrupt:
-        raise DrainerError(
-            "interrupted; the node stays cordoned", fix="Run the same command to resume."
-        ) from None
-    finally:
-        with suppress(KeyboardInterrupt):
-            notice = running.cordon.notice
-            ending = Ending(options.cluster, running.keeper.node, notice, options.clock, notice.id)
-            if running.status.outcome.is_verdict:
-                ending.claim(running.status, was_recorded=True)
-            ending.close()
+        drained = sum(part.status.outcome is Outcome.DRAINED for part in roll.parts)
+        cause = "interrupted; the node stays cordoned"
+        if len(roll.parts) > 1:
+            cause = f"interrupted with {drained} of {len(roll.parts)} drained; all stay cordoned"
+        fix = "Run the same command to resume, or `drainer cancel NODE` to undo it."
+        raise DrainerError(cause, fix=fix) from None
 
 
-def _show_result(options: Options, running: Drain) -> None:
-    name, status, count = running.keeper.node.name, running.status, running.progress.tally.evicted
-    seconds = options.clock.now() - running.cordon.notice.since
+def _show_results(
+    options: Options, choice: Choice, parts: Sequence[Part], skipped: Sequence[Verdict]
+) -> None:
+    cluster = options.cluster_label
     if options.output == "json":
-        result = {
-            "node": name,
-            "outcome": status.outcome,
-            "duration_seconds": round(seconds, 1),
-            "evicted": count,
-            "remaining": [described(verdict) for verdict in status.remaining],
-            "remaining_count": len(status.remaining),
-            "waiting_for": listed_holds(status.holds),
-        }
-        output.print_json(result)
+        results = [_result(part, skipped) for part in parts]
+        body = results[0] if choice.is_single else {"nodes": results}
+        output.print_json({"cluster": cluster, **body})
         return
-    output.print_table(POD_HEADINGS, [pod_row(verdict) for verdict in status.remaining])
-    for hold in status.holds:
-        output.print_line(hold.message)
-    evicted = counted(count, "pod")
-    output.print_line(
-        f"{name}: {status.outcome} after {output.duration(seconds)}, {evicted} evicted"
-    )
+    for part in parts:
+        status = part.status
+        output.print_table(POD_HEADINGS, [pod_row(verdict) for verdict in status.remaining])
+        for hold in status.holds:
+            output.print_line(hold.message)
+        if status.down:
+            output.print_line(f"went down: {output.listed(status.down, status.down_count)}")
+        reasons = defaultdict(list)
+        for verdict in (own := _on(part, skipped)):
+            reasons[verdict.message].append(verdict.pod.path)
+        for why, paths in reasons.items():
+            output.print_line(f"skipped {output.some(paths)}: {why}")
+        output.print_line(
+            f"{part.node.name}: {status.outcome} after {output.duration(_seconds(part))}, "
+            f"{counted(part.evicted, 'pod')} evicted{f', {len(own)} skipped' if own else ''}"
+            + (f", in cluster {cluster}" if choice.is_single else "")
+        )
+    if not choice.is_single:
+        drained = sum(part.status.outcome is Outcome.DRAINED for part in parts)
+        output.print_line(
+            f"{drained} of {counted(len(parts), 'node')} drained in cluster {cluster}"
+        )
+
+
+def _result(part: Part, skipped: Sequence[Verdict]) -> dict[str, object]:
+    status, own = part.status, _on(part, skipped)
+    return {
+        "node": part.node.name,
+        "outcome": status.outcome,
+        "duration_seconds": round(_seconds(part), 1),
+        "evicted": part.evicted,
+        "remaining": [described(verdict) for verdict in status.remaining],
+        "remaining_count": len(status.remaining),
+        "waiting_for": listed_holds(status.holds),
+        "workloads_down": list(status.down),
+        "workloads_down_count": status.down_count,
+        "skipped": [described(verdict) for verdict in own],
+        "skipped_count": len(own),
+    }
+
+
+def _on(part: Part, verdicts: Sequence[Verdict]) -> list[Verdict]:
+    return [verdict for verdict in verdicts if verdict.pod.node == part.node.name]
+
+
+def _seconds(part: Part) -> float:
+    return (part.ended_at or 0) - (part.began_at or 0)

@@ -1,7 +1,7 @@
 """Options that several commands share, and what they connect to."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 import click
 
 from drainer.aws import access
+from drainer.aws import stack as stacks
 from drainer.aws.account import Account
 from drainer.clock import Allowance, Clock
-from drainer.errors import BadInput
+from drainer.errors import BadInput, DrainerError
 from drainer.kube import connection
 from drainer.kube.cluster import KubeCluster
 from drainer.kube.transport import Transport
@@ -20,43 +21,74 @@ from drainer.settings import read_policy
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+DEFAULT_STACK = "node-drainer"
+_LISTS = ("POD_SELECTOR", "WAIT_NAMESPACES", "SKIP_NAMESPACES", "WAIT_ANNOTATIONS")
+# Whatever a stack says. `kubectl uncordon` would leave the load balancer label behind.
+_BY_HAND = {"EXCLUDE_FROM_LOAD_BALANCERS": "false", "ON_DEADLINE": "", "MAX_PARALLEL_DRAINS": ""}
+
 
 @dataclass
 class Options:
     kubeconfig: str | None = None
     context: str | None = None
     cluster_name: str | None = None
+    stack_name: str | None = None
     profile: str | None = None
     region: str | None = None
     output: str = "table"
     rules: dict[str, str] = field(default_factory=dict)  # under the function's names for them
     clock: Clock = field(default_factory=Clock)
+    cluster_label: str = ""  # known once the cluster has been asked something
 
     @cached_property
     def account(self) -> Account:
         return Account(Allowance(self.clock), self.profile, self.region)
 
     @cached_property
+    def stack(self) -> stacks.Stack:
+        return stacks.describe(self.account, self.stack_name or DEFAULT_STACK)
+
+    @property
+    def settings(self) -> Mapping[str, str]:
+        """The stack's, if one is named."""
+        return self.stack.variables if self.stack_name else {}
+
+    @cached_property
     def cluster(self) -> KubeCluster:
-        if self.cluster_name and (self.kubeconfig or self.context):
+        has_kubeconfig = self.kubeconfig or self.context
+        if self.cluster_name and has_kubeconfig:
             raise click.UsageError("--cluster cannot be used with --kubeconfig or --context")
-        return KubeCluster(Transport(self._connect, Allowance(self.clock)))
+        if self.stack_name and not (self.cluster_name or has_kubeconfig):
+            self.cluster_name = self.settings.get("CLUSTER_NAME")
+            if not self.cluster_name:  # the current context may be any cluster's
+                cause = f"stack {self.stack_name} names no EKS cluster"
+                raise DrainerError(cause, fix="Name its cluster with --context or --kubeconfig.")
+        return KubeCluster(Transport(self._connect, Allowance(self.clock)), self.policy)
 
     @property
     def policy(self) -> Policy:
-        # `kubectl uncordon` would leave the load balancer label behind, so it is opt-in here.
-        policy = read_policy(
-            {"EXCLUDE_FROM_LOAD_BALANCERS": "false", "KEEP_SERVING": "false", **self.rules}
-        )
-        return replace(policy, selector_beats_annotation=True)
+        rules = {"KEEP_SERVING": "false", **self.settings, **_BY_HAND}
+        if "KEEP_SERVING_SECONDS" in self.rules:
+            rules["KEEP_SERVING"] = "true"
+        for setting, value in self.rules.items():
+            _add(rules, setting, value)
+        is_by_hand = "POD_SELECTOR" in self.rules
+        return replace(read_policy(rules), selector_beats_annotation=is_by_hand)
 
     def _connect(self) -> connection.Connection:
         if name := self.cluster_name:
             token = access.EksToken(self.account, name, self.clock)
-            return connection.from_endpoint(*access.eks_endpoint(self.account, name), token)
-        return connection.from_kubeconfig_file(
-            self.kubeconfig or os.environ.get("KUBECONFIG"), self.context
-        )
+            made = connection.from_endpoint(*access.eks_endpoint(self.account, name), token)
+        else:
+            paths = self.kubeconfig or os.environ.get("KUBECONFIG")
+            made = connection.from_kubeconfig_file(paths, self.context)
+        self.cluster_label = name or made.name.rpartition(":cluster/")[2] or made.host
+        return made
+
+
+def _add(rules: dict[str, str], setting: str, value: str) -> None:
+    earlier = rules.get(setting, "").strip() if setting in _LISTS else ""
+    rules[setting] = f"{earlier},{value}" if earlier else value
 
 
 def _keep(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
@@ -64,19 +96,20 @@ def _keep(context: click.Context, parameter: click.Parameter, value: str | None)
         setattr(context.obj, str(parameter.name), value)
 
 
-def _rule(flag: str, setting: str, **details: Any) -> Callable[[F], F]:
-    def keep(context: click.Context, _: click.Parameter, value: object) -> None:
-        if value:
+def _rule(flag: str, setting: str, metavar: str, text: str) -> Callable[[F], F]:
+    def keep(context: click.Context, _: click.Parameter, values: tuple[str, ...]) -> None:
+        for value in filter(str.strip, values):
             try:
-                read_policy({setting: str(value)})
+                read_policy({setting: value})
             except BadInput as error:
                 raise click.UsageError(str(error).replace(setting, flag, 1), context) from None
-            context.obj.rules[setting] = str(value)
+            _add(context.obj.rules, setting, value)
 
+    details: dict[str, Any] = {"metavar": metavar, "help": text, "multiple": True}
     return click.option(flag, callback=keep, expose_value=False, **details)
 
 
-def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def all_of(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -90,28 +123,39 @@ def _common(*names: str, **details: Any) -> Callable[[F], F]:
 
 
 # As with kubectl, these go before or after the command.
-common_options = _all_of(
+common_options = all_of(
     _common("--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, then ~/.kube/config."),
     _common("--context", metavar="NAME", help="A context of the kubeconfig."),
     _common(
         "--cluster", "cluster_name", metavar="NAME", help="An EKS cluster, with no kubeconfig."
     ),
+    _common(
+        "--stack", "stack_name", metavar="NAME", help="A deployed stack: its cluster and its rules."
+    ),
     _common("--profile", metavar="NAME", help="The AWS profile."),
     _common("--region", metavar="NAME", help="The AWS region."),
-    _common("-o", "--output", type=click.Choice(["table", "json"]), help="Default: table."),
+    _common(
+        "-o",
+        "--output",
+        type=click.Choice(["table", "json"], case_sensitive=False),
+        help="Default: table.",
+    ),
 )
 
-rule_options = _all_of(
-    _rule("--pod-selector", "POD_SELECTOR", metavar="SELECTOR", help="Skip all other pods."),
-    _rule("--running-jobs", "RUNNING_JOBS", metavar="[evict|wait]", help="Default: evict."),
-    _rule("--wait-namespaces", "WAIT_NAMESPACES", metavar="GLOBS", help="Let their pods finish."),
-    _rule("--skip-namespaces", "SKIP_NAMESPACES", metavar="GLOBS", help="Leave their pods alone."),
-    _rule("--surge", "SURGE", is_flag=True, help="Replace a blocked single replica first."),
+rule_options = all_of(
+    _rule("--keep-serving", "KEEP_SERVING", "[=false]", "Keep each workload's last ready pod."),
+    _rule("--keep-serving-seconds", "KEEP_SERVING_SECONDS", "N", "For so long. Default: 300."),
+    _rule("--surge", "SURGE", "[=all]", "Replace a blocked single replica first, or every one."),
+    _rule("--pod-selector", "POD_SELECTOR", "SELECTOR", "Skip all other pods."),
+    _rule("--running-jobs", "RUNNING_JOBS", "[evict|wait]", "Default: evict."),
+    _rule("--wait-namespaces", "WAIT_NAMESPACES", "GLOBS", "Let their pods finish."),
+    _rule("--wait-annotations", "WAIT_ANNOTATIONS", "KEY=VALUE", "Let such pods finish."),
+    _rule("--skip-namespaces", "SKIP_NAMESPACES", "GLOBS", "Leave their pods alone."),
 )
 
 exclusion_option: Callable[[Any], Any] = _rule(
     "--exclude-from-load-balancers",
     "EXCLUDE_FROM_LOAD_BALANCERS",
-    is_flag=True,
-    help="Set the exclusion label, which `kubectl uncordon` does not remove.",
+    "",
+    "Set the exclusion label, which `kubectl uncordon` does not remove.",
 )

@@ -14,7 +14,7 @@ from drainer.text import plain
 
 _COLOURS = {
     "green": ("evict", "ok", "drained"),
-    "yellow": ("wait", "stuck"),
+    "yellow": ("wait", "stuck", "released"),
     "red": ("blocked", "FAIL", "timed_out"),
     "dim": ("skip",),
 }
@@ -45,7 +45,38 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         console().print(table(headings, rows))
     elif rows:
         for row in (headings, *rows):
-            click.echo("\t".join(plain(cell, 2000) for cell in row))
+            click.echo("\t".join(plain(cell.replace("\n", "; "), 2000) for cell in row))
+
+
+def print_report(headings: Sequence[str], rows: Sequence[Sequence[str]], *long: str) -> None:
+    """In a terminal, the columns named in `long` go under each row, where they have room."""
+    if not (rows and is_terminal()):
+        print_table(headings, rows)
+        return
+    screen = console()
+    short = [index for index, heading in enumerate(headings) if heading not in long]
+    widths = {index: max(len(row[index]) for row in (headings, *rows)) for index in short}
+
+    def line(row: Sequence[str]) -> Text:
+        cells = (Text(plain(row[i]).ljust(widths[i]), _STYLES.get(row[i], "")) for i in short)
+        joined = Text("  ").join(cells)
+        joined.rstrip()
+        return joined
+
+    screen.print(line(headings), style="bold", soft_wrap=True)
+    for row in rows:
+        screen.print(line(row), soft_wrap=True)
+        for heading in long:
+            if parts := [plain(p, 2000) for p in row[headings.index(heading)].split("\n") if p]:
+                grid = Table.grid(padding=(0, 1))
+                grid.add_column(style="dim", no_wrap=True)
+                grid.add_column(overflow="fold")
+                grid.add_row(f"  {heading.lower()}:", Text("\n".join(parts)))
+                screen.print(grid)
+
+
+def warn(text: str) -> None:
+    print_line(f"warning: {text}", err=True)
 
 
 def print_line(text: str, *, err: bool = False) -> None:
@@ -59,6 +90,20 @@ def print_json(document: object) -> None:
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(max(0, int(seconds)), 60)
     hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24}d{hours % 24:02}h"
     if hours:
         return f"{hours}h{minutes:02}m"
     return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
+
+
+def listed(names: Sequence[str], count: int) -> str:
+    return ", ".join(names) + (f" and {count - len(names)} more" if count > len(names) else "")
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    return listed(names[:limit], len(names))
+
+
+def subject(stack: str, cluster: str | None) -> str:
+    return f"stack {stack}" + (f" of cluster {cluster}" if cluster else "")

@@ -1,93 +1,165 @@
-"""`drainer plan`: what a drain would do, changing nothing."""
+"""`drainer plan`: what a drain would do and what it would take down, changing nothing."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass
 
 import click
 
-from drainer.cli import output
+from drainer.cli import output, spelling
+from drainer.cli.consent import Loss
 from drainer.cli.options import Options, common_options, rule_options
-from drainer.cli.target import find_target
-from drainer.drain import plan as planning
-from drainer.model.objects import Node
-from drainer.model.verdicts import Action, Verdict
+from drainer.cli.outlook import Forecaster, described_outlook, worded
+from drainer.cli.pods import POD_HEADINGS, action_of, pod_row
+from drainer.cli.target import Choice, choice_options
+from drainer.drain.forecast import Outlook, Risk
+from drainer.drain.plan import blocks_for_good
+from drainer.model.verdicts import Action
 from drainer.text import counted
 
-POD_HEADINGS = ("POD", "ACTION", "WHY")
-_ACTIONS = {Action.SKIP: "skip", Action.EVICT: "evict"}
+
+@dataclass(frozen=True)
+class _Exposed:
+    """A workload that some node's drain would hurt, or that would block it for good."""
+
+    kind: str
+    namespace: str
+    name: str
+    nodes: list[str]
+    risks: list[Risk]
+    blocked_for_good: bool
+    message: str
+    fix: str
 
 
 @click.command()
-@click.argument("target", required=False)
+@choice_options
 @click.option(
     "--all",
     "everywhere",
     is_flag=True,
-    help="List blockers on every node; exit 1 if any is for good.",
+    help="Blockers and risks on every node; exit 1 if anything blocks for good.",
+)
+@click.option(
+    "--timeout",
+    callback=spelling.seconds,
+    metavar="DURATION",
+    help="The deadline to forecast for. Default: the stack's, or 1h; a spot warning's on spot.",
 )
 @rule_options
 @common_options
 @click.pass_obj
-def plan(options: Options, target: str | None, everywhere: bool) -> int:
-    """Show what draining TARGET would do, and change nothing.
+def plan(
+    options: Options, /, everywhere: bool, timeout: float | None, **chosen: Sequence[str]
+) -> int:
+    """Show what a drain would do and take down, and change nothing.
 
     TARGET is a node name, a private IP or an instance id.
     """
-    if everywhere == (target is not None):
-        raise click.UsageError("Give either TARGET or --all")
-    if target is None:
-        return _plan_everywhere(options)
-    node = find_target(options, target)
-    show_plan(
-        options, node, planning.plan(options.cluster, node, options.policy, options.clock.now())
-    )
+    choice = Choice(**chosen)
+    if choice.ways + everywhere != 1:
+        raise click.UsageError("Give either TARGET or --all, or -l, or --group")
+    forecaster = Forecaster(options, options.policy, timeout)
+    if everywhere:
+        return _show_everywhere(options, forecaster.everywhere())
+    show_plan(forecaster, choice)
     return 0
 
 
-def show_plan(options: Options, node: Node, verdicts: Sequence[Verdict]) -> None:
+def show_plan(forecaster: Forecaster, choice: Choice, accepted: Collection[Loss] = ()) -> None:
+    options = forecaster.options
+    nodes = choice.nodes(options)
+    outlooks = forecaster.of_nodes(nodes)
+    by_node = {n.name: [o for o in outlooks if o.verdict.pod.node == n.name] for n in nodes}
     if options.output == "json":
-        output.print_json({"node": node.name, "pods": [described(each) for each in verdicts]})
+        plans = [
+            {"node": name, "pods": [described_outlook(each, accepted) for each in own]}
+            for name, own in by_node.items()
+        ]
+        body = plans[0] if choice.is_single else {"nodes": plans}
+        output.print_json({"cluster": options.cluster_label, **body})
         return
-    output.print_table(POD_HEADINGS, [pod_row(each) for each in verdicts])
-    counts = Counter(_action(each) for each in verdicts)
-    lasting = sum(map(planning.blocks_for_good, verdicts))
-    output.print_line(
-        f"{node.name}: {counts['evict']} to evict, {counts['wait']} to wait for"
+    verdicts = [worded(each, accepted) for each in outlooks]
+    if choice.is_single:
+        output.print_table(POD_HEADINGS, [pod_row(each) for each in verdicts])
+    else:
+        rows = [(each.pod.node, *pod_row(each)) for each in verdicts]
+        output.print_report(("NODE", *POD_HEADINGS), rows, "WHY")
+    for name, own in by_node.items():
+        output.print_line(f"{name}: {_tally(own)}, in cluster {options.cluster_label}")
+
+
+def _tally(outlooks: Sequence[Outlook]) -> str:
+    counts = Counter(action_of(each.verdict) for each in outlooks)
+    lasting = sum(blocks_for_good(each.verdict) for each in outlooks)
+    at_risk = sum(bool(each.dangers) for each in outlooks)
+    return (
+        f"{counts['evict']} to evict, {counts['wait']} to wait for"
         f"{f' ({lasting} blocked for good)' if lasting else ''}, {counts['skip']} to skip"
+        f"{f', {at_risk} at risk' if at_risk else ''}"
     )
 
 
-def _plan_everywhere(options: Options) -> int:
-    verdicts = planning.plan_everywhere(options.cluster, options.policy, options.clock.now())
-    held = [each for each in verdicts if each.held_back or each.action is Action.GIVE_UP]
-    held.sort(key=lambda each: (each.pod.node, each.pod.path))
-    lasting = sum(map(planning.blocks_for_good, held))
+def _show_everywhere(options: Options, outlooks: Sequence[Outlook]) -> int:
+    held = [o for o in outlooks if o.verdict.held_back or o.verdict.action is Action.GIVE_UP]
+    lasting = sum(blocks_for_good(each.verdict) for each in held)
+    exposed = _by_workload(outlooks)
     if options.output == "json":
-        output.print_json({"pods": [described(each) for each in held], "blocked_for_good": lasting})
-    else:
-        output.print_table(
-            ("NODE", *POD_HEADINGS), [(each.pod.node, *pod_row(each)) for each in held]
-        )
-        output.print_line(f"{counted(len(held), 'pod')} would hold up a drain, {lasting} for good")
+        document = {
+            "cluster": options.cluster_label,
+            "pods": [described_outlook(each) for each in held],
+            "blocked_for_good": lasting,
+            "workloads": [asdict(each) for each in exposed],
+        }
+        output.print_json(document)
+        return 1 if lasting else 0
+    pods = [(each.verdict.pod.node, *pod_row(each.verdict)) for each in held]
+    output.print_report(("NODE", *POD_HEADINGS), pods, "WHY")
+    where = f"in cluster {options.cluster_label}"
+    output.print_line(
+        f"{counted(len(held), 'pod')} would hold up a drain, {lasting} for good, {where}"
+    )
+    if exposed:
+        rows = [
+            (
+                f"{each.kind} {each.namespace}/{each.name}",
+                ",".join([*each.risks, *["blocked_for_good"] * each.blocked_for_good]),
+                output.some(each.nodes, 3),
+                each.message,
+                each.fix,
+            )
+            for each in exposed
+        ]
+        output.print_line("")
+        output.print_report(("WORKLOAD", "RISKS", "NODE", "WHY", "FIX"), rows, "NODE", "WHY", "FIX")
+        output.print_line(f"{counted(len(exposed), 'workload')} at risk {where}")
     return 1 if lasting else 0
 
 
-def pod_row(verdict: Verdict) -> tuple[str, str, str]:
-    return verdict.pod.path, _action(verdict), verdict.message
+def _by_workload(outlooks: Iterable[Outlook]) -> list[_Exposed]:
+    groups: dict[tuple[str, str, str], list[Outlook]] = defaultdict(list)
+    for each in outlooks:
+        if each.dangers or blocks_for_good(each.verdict):
+            pod = each.verdict.pod
+            whole = pod.workload or pod.owner
+            key = (whole.name, whole.kind) if whole else (pod.name, "Pod")
+            groups[pod.namespace, *key].append(each)
+    return [_exposed(*key, own) for key, own in sorted(groups.items())]
 
 
-def described(verdict: Verdict) -> dict[str, object]:
-    return {
-        "namespace": verdict.pod.namespace,
-        "name": verdict.pod.name,
-        "node": verdict.pod.node,
-        "action": _action(verdict),
-        "reason": verdict.reason,
-        "message": verdict.message,
-        "budget": verdict.budget.path if verdict.budget else None,
-        "blocked_for_good": planning.blocks_for_good(verdict),
-    }
-
-
-def _action(verdict: Verdict) -> str:
-    return _ACTIONS.get(verdict.action, "wait")
+def _exposed(namespace: str, name: str, kind: str, outlooks: Sequence[Outlook]) -> _Exposed:
+    dangers = {danger.risk: danger for each in outlooks for danger in each.dangers}
+    blocked = [each.verdict for each in outlooks if blocks_for_good(each.verdict)][:1]
+    # A budget's verdict ends in its own fix, if there is one to give.
+    causes = [each.message.partition("; ") for each in blocked]
+    fixes = [fix or "narrow or delete one of the budgets" for _, _, fix in causes]
+    return _Exposed(
+        kind=kind,
+        namespace=namespace,
+        name=name,
+        nodes=sorted({each.verdict.pod.node for each in outlooks}),
+        risks=list(dangers),
+        blocked_for_good=bool(blocked),
+        message="; ".join([*(d.message for d in dangers.values()), *(c[0] for c in causes)]),
+        fix="; ".join([*(danger.fix for danger in dangers.values()), *fixes]),
+    )

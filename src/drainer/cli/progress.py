@@ -1,58 +1,78 @@
-"""A manual drain's progress: redrawn in a terminal, one line for each change elsewhere."""
+"""Manual drains' progress: redrawn in a terminal, one line for each change elsewhere."""
 
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich.console import Group
+from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
 from drainer.cli import output
 from drainer.cli.options import Options
-from drainer.cli.plan import POD_HEADINGS, pod_row
-from drainer.model.verdicts import Action, Reason, Status, most_telling
+from drainer.cli.pods import POD_HEADINGS, pod_row
+from drainer.cli.roll import Part
+from drainer.model.verdicts import Action, Reason, most_telling
 from drainer.text import counted, plain
 
 _ROWS = 15
 
 
 @contextmanager
-def progress(options: Options, node_name: str) -> Iterator[Callable[[Status], None]]:
+def progress(options: Options, parts: Sequence[Part]) -> Iterator[Callable[[Part], None]]:
     if options.output == "json" or not output.is_terminal():
-        yield _Lines(to_stderr=options.output == "json")
+        yield _Lines(to_stderr=options.output == "json", names_nodes=len(parts) > 1)
         return
-    began_at = options.clock.now()
-    with Live(console=output.console(), transient=True) as live:
+    with Live(
+        console=output.console(), transient=True, get_renderable=lambda: _screen(options, parts)
+    ):
+        yield lambda _part: None  # it redraws by itself
 
-        def redraw(status: Status) -> None:
-            elapsed = output.duration(options.clock.now() - began_at)
-            heading = (
-                f"Draining {node_name}: {counted(len(status.remaining), 'pod')} left, {elapsed}"
-            )
-            rows = [pod_row(verdict) for verdict in most_telling(status.remaining, _ROWS)]
-            pods = [output.table(POD_HEADINGS, rows)] if rows else []
-            holds = [Text(plain(hold.message)) for hold in status.holds[:_ROWS]]
-            live.update(Group(Text(heading), *pods, *holds))
 
-        yield redraw
+def _screen(options: Options, parts: Sequence[Part]) -> Group:
+    running = [part for part in parts if part.began_at and not part.ended_at]
+    shown: list[RenderableType] = []
+    if len(parts) > 1:
+        done = sum(bool(part.ended_at) for part in parts)
+        shown.append(Text(f"{done} of {len(parts)} nodes done in cluster {options.cluster_label}"))
+    room = max(2, _ROWS // max(1, len(running)))
+    for part in running:
+        status, now = part.status, options.clock.now()
+        left, elapsed = counted(len(status.remaining), "pod"), now - (part.began_at or now)
+        where = "" if len(parts) > 1 else f" in cluster {options.cluster_label}"
+        shown.append(
+            Text(f"Draining {part.node.name}{where}: {left} left, {output.duration(elapsed)}")
+        )
+        if rows := [pod_row(verdict) for verdict in most_telling(status.remaining, room)]:
+            shown.append(output.table(POD_HEADINGS, rows))
+        shown += [Text(plain(hold.message)) for hold in status.holds[:room]]
+    return Group(*shown)
 
 
 class _Lines:
-    def __init__(self, *, to_stderr: bool) -> None:
-        self._to_stderr = to_stderr
-        self._pods: dict[str, tuple[str, Reason]] = {}
-        self._holds: set[str] = set()
+    def __init__(self, *, to_stderr: bool, names_nodes: bool) -> None:
+        self._to_stderr, self._names_nodes = to_stderr, names_nodes
+        self._seen: dict[str, tuple[dict[str, tuple[str, Reason]], set[str]]] = {}
+        self._lock = threading.Lock()
 
-    def __call__(self, status: Status) -> None:
+    def __call__(self, part: Part) -> None:
+        name, status = part.node.name, part.status
+        pods_before, holds_before = self._seen.get(name, ({}, set()))
         pods = {v.pod.uid: (v.pod.path, v.reason) for v in status.remaining}
-        lines = [f"{path}: gone" for uid, (path, _) in self._pods.items() if uid not in pods]
+        lines = [f"{path}: gone" for uid, (path, _) in pods_before.items() if uid not in pods]
         lines += [
             f"{v.pod.path}: {'evicting' if v.action is Action.EVICT else v.message}"
             for v in status.remaining
-            if self._pods.get(v.pod.uid) != pods[v.pod.uid]
+            if pods_before.get(v.pod.uid) != pods[v.pod.uid]
         ]
         holds = {hold.message for hold in status.holds if hold.reason is not Reason.SETTLING}
-        lines += sorted(holds - self._holds)
-        self._pods, self._holds = pods, holds
-        for line in lines:
-            output.print_line(line, err=self._to_stderr)
+        if not status.outcome.is_verdict:  # the result repeats them
+            lines += sorted(holds - holds_before)
+        if self._names_nodes:
+            first = [] if name in self._seen else ["draining"]
+            last = [status.outcome] if part.ended_at and status.outcome.is_verdict else []
+            lines = [f"{name}: {line}" for line in (*first, *lines, *last)]
+        self._seen[name] = pods, holds
+        with self._lock:
+            for line in lines:
+                output.print_line(line, err=self._to_stderr)

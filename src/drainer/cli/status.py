@@ -1,80 +1,125 @@
 """`drainer status`: drains under way and recent outcomes, from what they leave in the cluster."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
 
 import click
 
 from drainer.cli import output
 from drainer.cli.options import Options, common_options
-from drainer.drain.narration import FINISHED, LEFT, WAITING, WAITING_FOR, event_name
-from drainer.model.deadline import deadline_for
-from drainer.model.notice import NEVER
+from drainer.cli.target import NoSuchNode, bare, find_target
+from drainer.cli.under_way import UnderWay, look_at
+from drainer.drain.narration import FINISHED, LEFT
+from drainer.kube.transport import ApiError
 from drainer.model.objects import Event, Node
-from drainer.text import timestamp
+from drainer.text import counted, timestamp
 
 _RECENT = 20
-
-
-@dataclass(frozen=True)
-class _UnderWay:
-    node: str
-    instance_id: str
-    sources: list[str]
-    seconds_left: int | None
-    blockers: str
+_HEADINGS = ("NODE", "NOTICE", "TIME LEFT", "BLOCKERS", "INSTANCE", "GROUP", "HOOK", "ORDERS")
+_ACCOUNT = ("LEFT", "WENT DOWN")
+_WITHOUT_EVENTS = (
+    "you may not list Events, so this lacks what each drain last reported, and the outcomes of "
+    "nodes that have gone. Use `drainer history`, or have an administrator run `kubectl -n default "
+    "create role read-events --verb=list --resource=events` and `kubectl -n default create "
+    "rolebinding read-events --role=read-events --group=YOUR_GROUP`"
+)
 
 
 @click.command()
+@click.argument("target", required=False)
 @common_options
 @click.pass_obj
-def status(options: Options) -> int:
-    """Show the drains under way, and recent outcomes."""
-    now, events = options.clock.now(), options.cluster.events()
-    drains = list(_under_way(options.cluster.nodes(marked=True), events, now))
-    recent = sorted((e for e in events if e.reason == FINISHED), key=lambda e: -e.at)[:_RECENT]
+def status(options: Options, target: str | None) -> int:
+    """Show the drains under way and recent outcomes, or only TARGET's."""
+    events = _events(options)
+    if target is None:
+        nodes, name = list(options.cluster.nodes(marked=True)), ""
+    else:
+        nodes = _chosen(options, target, events or ())
+        name = nodes[0].name if nodes else bare(target)
+    seen = options.clock.each(lambda node: look_at(options, node, events or ()), nodes)
+    drains = [drain for drain in seen if drain]
+    if events is None:
+        recent = [_unannounced(node) for node in nodes if node.marks.outcome]
+    else:
+        finished = (e for e in events if e.reason == FINISHED and name in ("", e.node_name))
+        recent = sorted(finished, key=lambda event: -event.at)[:_RECENT]
     if options.output == "json":
-        outcomes = [
-            {
-                "node": e.node_name,
-                "outcome": e.outcome,
-                "time": timestamp(e.at),
-                "message": e.message,
-            }
-            for e in recent
-        ]
-        output.print_json({"drains": [asdict(each) for each in drains], "recent": outcomes})
-        return 0
+        document = {
+            "cluster": options.cluster_label,
+            "drains": [drain.described() for drain in drains],
+            "recent": [_described(event) for event in recent],
+            "events_shown": events is not None,
+        }
+        output.print_json(document)
+    else:
+        _show(options, name, drains, recent)
+    if events is None:
+        output.warn(_WITHOUT_EVENTS)
+    return 0
+
+
+def _events(options: Options) -> list[Event] | None:
+    try:
+        return options.cluster.events()
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+
+
+def _chosen(options: Options, target: str, events: Sequence[Event]) -> list[Node]:
+    try:
+        return [find_target(options, target)]
+    except NoSuchNode as error:
+        if any(event.node_name == bare(target) for event in events):
+            return []
+        raise NoSuchNode(error.cause, fix="If it has gone, see `drainer history`.") from None
+
+
+def _unannounced(node: Node) -> Event:
+    """The Node knows how its drain ended, but not when."""
+    return Event("", node.name, node.uid, FINISHED, "", 0, outcome=node.marks.outcome)
+
+
+def _described(event: Event) -> dict[str, object]:
+    return {
+        "node": event.node_name,
+        "outcome": event.outcome,
+        "time": timestamp(event.at) if event.at else None,
+        "message": event.message,
+    }
+
+
+def _show(options: Options, name: str, drains: Sequence[UnderWay], recent: Sequence[Event]) -> None:
     rows = [
         (
             d.node,
             ",".join(d.sources),
             "no limit" if d.seconds_left is None else output.duration(d.seconds_left),
-            d.blockers,
+            d.account() if output.is_terminal() else d.blockers,
+            d.instance_id or "-",
+            d.group or "-",
+            d.hook or "-",
+            "\n".join(
+                f"{order.command} by {order.by} at {timestamp(order.at)}" for order in d.orders
+            ),
         )
         for d in drains
     ]
-    output.print_table(("NODE", "NOTICE", "TIME LEFT", "BLOCKERS"), rows)
-    output.print_line("" if drains else "No drain is under way.")
-    rows = [
-        (e.node_name, e.outcome, output.duration(now - e.at), e.message.partition(LEFT)[2])
-        for e in recent
-    ]
-    output.print_table(("NODE", "OUTCOME", "AGO", "LEFT"), rows)
-    return 0
-
-
-def _under_way(nodes: Iterator[Node], events: Sequence[Event], now: float) -> Iterator[_UnderWay]:
-    messages = {event.name: event.message for event in events}
-    for node in nodes:
-        marks = node.marks
-        notices = [notice for notice in marks.notices if not notice.ended]
-        if notices and node.cordoned:
-            deadline = min(deadline_for(notice, marks).at for notice in notices)
-            yield _UnderWay(
-                node=node.name,
-                instance_id=marks.instance_id,
-                sources=[notice.source for notice in notices],
-                seconds_left=None if deadline >= NEVER else max(0, int(deadline - now)),
-                blockers=messages.get(event_name(node, WAITING), "").removeprefix(WAITING_FOR),
+    output.print_report(_HEADINGS, rows, "BLOCKERS", "ORDERS")
+    count = f"{counted(len(drains), 'drain')} under way" if drains else "No drain is under way"
+    output.print_line(f"{count}{f' on {name}' if name else ''} in cluster {options.cluster_label}.")
+    if recent:
+        now = options.clock.now()
+        outcomes = [
+            (
+                e.node_name,
+                e.outcome,
+                output.duration(now - e.at) if e.at else "-",
+                e.message.partition(LEFT)[2],
+                e.message.partition(LEFT)[0].partition("the last ready pod of ")[2],
             )
+            for e in recent
+        ]
+        output.print_line("")
+        output.print_report(("NODE", "OUTCOME", "AGO", *_ACCOUNT), outcomes, *_ACCOUNT)

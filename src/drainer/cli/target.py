@@ -1,18 +1,73 @@
-"""From a node name, a private IP or an instance id to the node."""
+"""From what a person names to nodes: a name, a private IP, an instance id, labels or a group."""
 
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from ipaddress import ip_address
+from typing import Any
 
+import click
+
+from drainer.aws import scaling
 from drainer.aws.instances import Instance, describe_instances
-from drainer.cli.options import Options
-from drainer.errors import DrainerError, Unavailable
+from drainer.cli import output
+from drainer.cli.options import Options, all_of
+from drainer.errors import BadInput, DrainerError, Unavailable
 from drainer.fleet.locate import Finder, canonical
+from drainer.kube.placement import sites
 from drainer.model.objects import INSTANCE_ID, Node
+from drainer.model.selector import parse_selector
 
 _SEE_NODES = "See `kubectl get nodes -o wide`."
 
+choice_options: Callable[[Any], Any] = all_of(
+    click.argument("targets", nargs=-1, metavar="[TARGET]..."),
+    click.option(
+        "-l", "--selector", "selectors", multiple=True, metavar="SELECTOR", help="Nodes, by label."
+    ),
+    click.option(
+        "--group", "groups", multiple=True, metavar="NAME", help="An Auto Scaling group's nodes."
+    ),
+)
+
+
+class NoSuchNode(DrainerError):
+    pass
+
+
+@dataclass(frozen=True)
+class Choice:
+    targets: Sequence[str] = ()
+    selectors: Sequence[str] = ()
+    groups: Sequence[str] = ()
+
+    @property
+    def ways(self) -> int:
+        return sum(map(bool, (self.targets, self.selectors, self.groups)))
+
+    @property
+    def is_single(self) -> bool:
+        """By its form, so that the JSON's shape never depends on how many nodes match."""
+        return len(self.targets) == 1
+
+    def nodes(self, options: Options) -> list[Node]:
+        """TARGETs in the order given, others by name."""
+        if self.targets:
+            found = [find_target(options, target) for target in self.targets]
+        else:
+            found = _by_labels(options, self.selectors) if self.selectors else []
+            found += [node for group in self.groups for node in _by_group(options, group)]
+            found.sort(key=lambda node: node.name)
+        return list({node.uid: node for node in found}.values())
+
+
+def bare(target: str) -> str:
+    """As `kubectl get nodes -o name` prints it, or kubectl takes it."""
+    return re.sub(r"^(nodes?|no)/", "", target, flags=re.IGNORECASE)
+
 
 def find_target(options: Options, target: str) -> Node:
+    target = bare(target)
     if re.fullmatch(INSTANCE_ID, target):
         node = _by_instance(options, target)
     elif re.fullmatch(r"\w[-\w.:]*", target):
@@ -20,8 +75,40 @@ def find_target(options: Options, target: str) -> Node:
     else:
         node = None
     if node is None:
-        raise DrainerError(f"no node has the name, IP or instance id {target!r}", fix=_SEE_NODES)
+        cause = (
+            f"no node of cluster {options.cluster_label}" if options.cluster_label else "no node"
+        )
+        raise NoSuchNode(f"{cause} has the name, IP or instance id {target!r}", fix=_SEE_NODES)
     return node
+
+
+def _by_labels(options: Options, selectors: Sequence[str]) -> list[Node]:
+    for text in selectors:
+        try:
+            if not parse_selector(text).requirements:  # an unset variable must not mean every node
+                raise BadInput("it is empty")
+        except BadInput as error:
+            raise click.UsageError(f"-l is not a label selector: {error}") from None
+    selector = ",".join(selectors)
+    if found := sites(options.cluster.transport, selector):
+        return [site.node for site in found]
+    cause = f"no node of cluster {options.cluster_label} matches {selector!r}"
+    raise DrainerError(cause, fix="See `kubectl get nodes --show-labels`.")
+
+
+def _by_group(options: Options, name: str) -> list[Node]:
+    groups = scaling.describe_groups(options.account, [name]) if name else []
+    if not groups:
+        raise DrainerError(f"there is no Auto Scaling group {name!r}", fix="Check it and --region.")
+    finder = Finder(options.cluster)
+    instances = describe_instances(options.account, sorted(groups[0].states))
+    found = {each: finder.by_scan(instance) for each, instance in instances.items()}
+    if not any(found.values()):
+        cluster = f"cluster {options.cluster_label}" if found else "any cluster"
+        raise DrainerError(f"group {name} has no node in {cluster}")
+    if missing := [each for each, node in found.items() if node is None]:
+        output.warn(f"leaving out instances of {name} that have no node: {', '.join(missing)}")
+    return [node for node in found.values() if node]
 
 
 def _by_instance(options: Options, instance_id: str) -> Node | None:

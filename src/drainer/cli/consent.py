@@ -1,0 +1,60 @@
+"""What an eviction destroys for good, and asking before it is done."""
+
+import sys
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import click
+
+from drainer.cli import output
+from drainer.errors import DrainerError
+from drainer.model.objects import Pod
+from drainer.model.verdicts import Action, Verdict
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str  # in the JSON
+    flag: str  # that accepts it
+    befalls: Callable[[Pod], bool]
+    of_one: str
+    of_several: str
+
+
+DATA = Loss(
+    "empty_dir",
+    "--delete-emptydir-data",
+    lambda pod: pod.empty_dir,
+    "its emptyDir data is lost",
+    "the emptyDir data of",
+)
+POD = Loss(
+    "no_owner", "--force", lambda pod: not pod.owner, "no owner brings it back", "the ownerless"
+)
+
+
+def losses_of(verdict: Verdict) -> list[Loss]:
+    is_leaving = verdict.should_go or verdict.action is Action.HOLD
+    return [loss for loss in (DATA, POD) if is_leaving and loss.befalls(verdict.pod)]
+
+
+def confirm_losses(verdicts: Sequence[Verdict], accepted: Collection[Loss]) -> None:
+    lost = {
+        loss: paths
+        for loss in (DATA, POD)
+        if loss not in accepted
+        and (paths := [v.pod.path for v in verdicts if loss in losses_of(v)])
+    }
+    if lost:
+        what = ", and ".join(
+            f"{loss.of_several} {output.some(pods)}" for loss, pods in lost.items()
+        )
+        confirm(f"this would lose {what}", " and ".join(loss.flag for loss in lost))
+
+
+def confirm(warning: str, flags: str) -> None:
+    fix = f"Pass {flags} to accept that."
+    if not sys.stdin.isatty():
+        raise DrainerError(warning, fix=fix)
+    if not click.confirm(f"{warning[0].upper()}{warning[1:]}. Go on?", err=True):
+        raise DrainerError("nothing was changed", fix=fix)

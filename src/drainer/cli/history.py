@@ -1,0 +1,86 @@
+"""`drainer history`: past drains, from the verdicts in the stack's log."""
+
+import re
+from collections.abc import Iterable
+
+import click
+
+from drainer.aws import logs
+from drainer.aws.account import Json
+from drainer.cli import output, spelling
+from drainer.cli.options import Options, common_options
+from drainer.cli.target import bare
+from drainer.text import counted, timestamp
+
+_HEADINGS = ("WHEN", "INSTANCE", "GROUP", "NODE", "SOURCE", "OUTCOME", "TOOK", "LEFT", "WENT DOWN")
+# What a verdict of an earlier release may lack.
+_DEFAULTS: Json = {
+    **dict.fromkeys(("id", "group", "node", "source")),
+    **dict.fromkeys(("remaining", "waiting_for", "workloads_down"), ()),
+    **dict.fromkeys(("duration_seconds", "remaining_count", "workloads_down_count"), 0),
+}
+
+
+@click.command()
+@click.argument("target", required=False)
+@click.option(
+    "--since",
+    default="24h",
+    callback=spelling.seconds,
+    metavar="DURATION",
+    help="How far back, such as 12h or 7d. Default: 24h.",
+)
+@common_options
+@click.pass_obj
+def history(options: Options, target: str | None, since: float) -> int:
+    """Show how the function's drains ended, newest first.
+
+    TARGET is a node name, a private IP, an instance id or a group. --stack defaults to
+    node-drainer.
+    """
+    stack = options.stack
+    tellings = logs.verdicts(options.account, stack.log_group, options.clock.now() - since)
+    drains = [each for each in folded(tellings) if not target or is_about(each, bare(target))]
+    cluster = stack.variables.get("CLUSTER_NAME") or None
+    if options.output == "json":
+        output.print_json({"cluster": cluster, "stack": stack.name, "drains": drains})
+        return 0
+    output.print_report(_HEADINGS, [_row(each) for each in drains], "LEFT", "WENT DOWN")
+    output.print_line(
+        f"{counted(len(drains), 'drain')}{f' of {bare(target)}' if target else ''} in the last "
+        f"{output.duration(since)}, by {output.subject(stack.name, cluster)}"
+    )
+    return 0
+
+
+def folded(tellings: Iterable[tuple[float, Json]]) -> list[Json]:
+    """Each drain as it was first told, newest first."""
+    drains: dict[object, Json] = {}
+    for place, (at, verdict) in enumerate(sorted(tellings, key=lambda telling: telling[0])):
+        drains.setdefault(
+            verdict.get("id") or place, {"time": timestamp(at), **_DEFAULTS, **verdict}
+        )
+    return list(reversed(drains.values()))
+
+
+def is_about(drain: Json, target: str) -> bool:
+    """The node may be long gone, so an IP is known only from a name that spells it."""
+    node = drain["node"] or ""
+    if re.fullmatch(r"[\d.]+", target) and node.split(".")[0] == f"ip-{target.replace('.', '-')}":
+        return True
+    return target in (drain["instance_id"], node, drain["group"])
+
+
+def _row(drain: Json) -> tuple[str, ...]:
+    pods = [f"{pod['namespace']}/{pod['name']} ({pod['reason']})" for pod in drain["remaining"]]
+    left = [
+        output.listed(pods, drain["remaining_count"]),
+        *(h["message"] for h in drain["waiting_for"]),
+    ]
+    return (
+        drain["time"],
+        *(drain[key] or "-" for key in ("instance_id", "group", "node", "source", "outcome")),
+        output.duration(drain["duration_seconds"]),
+        "; ".join(filter(None, left)),
+        output.listed(drain["workloads_down"], drain["workloads_down_count"]),
+    )

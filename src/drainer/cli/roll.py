@@ -1,0 +1,161 @@
+"""Draining several nodes: all are cordoned first, so that no pod moves twice."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from random import Random
+
+from drainer.clock import Clock
+from drainer.drain.cordon import UNCORDON
+from drainer.drain.ending import Ending
+from drainer.drain.loop import Drain, Task
+from drainer.drain.node_keeper import NodeGone, NodeKeeper
+from drainer.drain.ports import Cluster, Surroundings
+from drainer.errors import Unavailable
+from drainer.kube.transport import ApiError
+from drainer.model.notice import NEVER, Notice, Source, notice_id
+from drainer.model.objects import Node
+from drainer.model.orders import Command
+from drainer.model.policy import Policy
+from drainer.model.verdicts import Hold, Outcome, Reason, Status
+
+_RETRY_SECONDS = 2
+
+
+@dataclass
+class Part:
+    """One node's part in a roll. Only its own thread writes it."""
+
+    node: Node
+    status: Status = field(default_factory=Status)
+    began_at: float | None = None
+    ended_at: float | None = None
+    evicted: int = 0
+    waiting: Notice | None = None  # what it is cordoned under until its turn
+
+
+class _StoppableClock(Clock):
+    def __init__(self, stop: threading.Event) -> None:
+        self._stop = stop
+
+    def sleep(self, seconds: float) -> None:
+        self._stop.wait(max(0, seconds))
+
+
+class Roll:
+    def __init__(
+        self, cluster: Cluster, nodes: Sequence[Node], policy: Policy, timeout: float, parallel: int
+    ) -> None:
+        """`timeout` is for each node, from its turn. Zero is never."""
+        self.parts = [Part(node) for node in nodes]
+        self._cluster, self._policy, self._timeout = cluster, policy, timeout
+        self._parallel = min(parallel, len(nodes))
+        self._queue = deque(self.parts)
+        self._stop = threading.Event()
+        self._clock = _StoppableClock(self._stop)
+        self._errors: list[Exception] = []
+
+    def run(self, show: Callable[[Part], None]) -> None:
+        """However it ends, the nodes stay cordoned and no notice of ours stays open."""
+        # Each worker has an event, since an interrupted Thread.join can report a live thread dead.
+        finished: list[threading.Event] = []
+        try:
+            for part in self.parts if len(self.parts) > 1 else ():
+                self._cordon(part)
+            for _ in range(self._parallel):
+                done = threading.Event()
+                threading.Thread(target=self._work, args=[show, done], daemon=True).start()
+                finished.append(done)
+            for done in finished:
+                done.wait()
+        finally:
+            self._stop.set()
+            with suppress(KeyboardInterrupt):
+                for done in finished:
+                    done.wait()
+                for part in self.parts:
+                    if part.waiting:
+                        self._ending(part.node, part.waiting).close()
+        if self._errors:
+            raise self._errors[0]
+
+    def _cordon(self, part: Part) -> None:
+        """With a notice, so that `status` shows the node and `cancel` takes it out of the roll."""
+        now, keeper = self._clock.now(), NodeKeeper(self._cluster, part.node)
+        part.waiting = Notice(Source.MANUAL, notice_id((now, "waits")), now, NEVER, evicts=False)
+        with suppress(NodeGone):  # its turn will say so
+            keeper.join(part.node.instance_id, part.waiting)
+        part.node = keeper.node
+
+    def _work(self, show: Callable[[Part], None], done: threading.Event) -> None:
+        try:
+            while part := self._next():
+                part.began_at = self._clock.now()
+                try:
+                    if not (self._is_called_off(part, show) or self._stop.is_set()):
+                        self._drain(part, show)
+                except NodeGone:
+                    gone = f"node {part.node.name} was deleted or replaced during the drain"
+                    part.status = Status(Outcome.NO_NODE, holds=[Hold(Reason.ERROR, gone)])
+                part.ended_at = self._clock.now()
+                show(part)
+        except Exception as error:
+            self._errors.append(error)
+            self._stop.set()
+        finally:
+            done.set()
+
+    def _next(self) -> Part | None:
+        with suppress(IndexError):
+            return None if self._stop.is_set() else self._queue.popleft()
+        return None
+
+    def _is_called_off(self, part: Part, show: Callable[[Part], None]) -> bool:
+        """While it waited, by a cancel or an uncordon."""
+        if part.waiting is None:
+            return False
+        keeper = NodeKeeper(self._cluster, part.node)
+        while not self._stop.is_set():  # a drain outlasts the API server's failures too
+            try:
+                keeper.reread()
+                break
+            except Unavailable as error:
+                if isinstance(error, ApiError) and error.denied:
+                    raise
+                part.status = Status(holds=[Hold(Reason.ERROR, str(error))])
+                show(part)
+                self._clock.sleep(_RETRY_SECONDS)
+        part.node = node = keeper.node
+        order = node.marks.order(Command.CANCEL, part.waiting)
+        if order is None and (node.cordoned or node.marks.is_going):
+            return False
+        given = Hold(Reason.ORDER, f"cancel ordered by {order.by if order else UNCORDON}")
+        part.status = Status(Outcome.CANCELLED, holds=[given])
+        return True
+
+    def _drain(self, part: Part, show: Callable[[Part], None]) -> None:
+        now = self._clock.now()
+        deadline = min(now + self._timeout, NEVER) if self._timeout else NEVER
+        notice = Notice(Source.MANUAL, notice_id(now), now, deadline)
+        surroundings = Surroundings(rivals=lambda: self._parallel - 1)
+        task = Task(part.node, part.node.instance_id, notice, self._policy, surroundings)
+        running = Drain(task, self._cluster, self._clock, Random())
+        try:
+            with closing(running.passes()) as passes:
+                for part.status in passes:
+                    if isinstance(running.error, ApiError) and running.error.denied:
+                        raise running.error
+                    part.evicted = running.progress.tally.evicted
+                    if self._stop.is_set():
+                        break
+                    show(part)
+        finally:
+            ending = self._ending(running.keeper.node, running.cordon.notice)
+            if running.status.outcome.is_verdict:
+                ending.claim(running.status, was_recorded=True)
+            ending.close()
+
+    def _ending(self, node: Node, notice: Notice) -> Ending:
+        return Ending(self._cluster, node, notice, Clock(), notice.id)

@@ -1,0 +1,16 @@
+"""Who the API server takes the caller for."""
+
+from drainer.kube.transport import ApiError, Request, Transport
+from drainer.text import plain
+
+_REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+
+
+def who_am_i(transport: Transport) -> str:
+    try:
+        review = transport.call(Request("POST", _REVIEWS, body={}))
+    except ApiError as error:
+        if error.status not in (403, 404):  # turned off, or older than Kubernetes 1.28
+            raise
+        return "an unknown user"
+    return plain(review["status"]["userInfo"]["username"])

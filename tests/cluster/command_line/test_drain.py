@@ -1,0 +1,117 @@
+"""`drainer drain`, of one node."""
+
+import signal
+
+from sandbox.processes import until
+
+SCRATCH = {"volumes": [{"name": "tmp", "emptyDir": {}}]}
+
+
+def test_drain_takes_kubectls_flags(scene, host, drainer):
+    scene.apps.pod("scratch", host.node, **SCRATCH)
+    scene.apps.pod("csi", host.node, annotations={"node-drainer/policy": "evict"})
+    flags = [
+        "--ignore-daemonsets",
+        "--delete-emptydir-data=true",
+        "--force",
+        "--pod-selector=app!=csi",
+    ]
+    assert "1 to evict" in drainer("drain", host.node, *flags, "--dry-run=client")
+    assert not scene.is_cordoned(host.node)
+
+    shown = drainer(
+        "drain", host.node, *flags, "--grace-period", 7, "--timeout=5m", "--dry-run=none"
+    )
+
+    [eviction] = scene.audit.calls("create", "pods/eviction", user="operator")
+    assert (eviction.name, eviction.body["deleteOptions"]["gracePeriodSeconds"]) == ("scratch", 7)
+    assert f"{scene.apps.namespace}/scratch: gone" in shown
+    assert "\x1b" not in shown
+    scene.sweep()  # a person's cordon is not the function's to remove
+    assert (scene.is_cordoned(host.node), scene.is_excluded(host.node)) == (True, False)
+
+
+def test_drain_asks_before_losing_data_or_ownerless_pods(scene, host, drainer):
+    scene.apps.pod("scratch", host.node, **SCRATCH)
+    assert "Pass --delete-emptydir-data and --force" in drainer("drain", host.node, code=1)
+    assert "Pass --force to" in drainer("drain", host.node, "--delete-emptydir-data", code=1)
+    code, shown = drainer.in_terminal("drain", host.node, typed=b"n\n")
+    assert (code, "Go on?" in shown, scene.is_cordoned(host.node)) == (1, True, False)
+
+    code, shown = drainer.in_terminal("drain", host.node, typed=b"y\n")
+
+    assert (code, "drained after" in shown, scene.apps.names_on(host.node)) == (0, True, [])
+
+
+def test_a_manual_timeout_only_stops_the_waiting(scene, host, drainer):
+    scene.apps.blocked_pod("db", host.node)
+    scene.apps.pod("slow", host.node, stop=600)
+
+    result = drainer.json("drain", host.node, "--force", "--timeout", "2s", code=1)
+
+    assert (result["outcome"], result["remaining_count"]) == ("timed_out", 2)
+    assert scene.apps.get("pods", "slow")["metadata"]["deletionGracePeriodSeconds"] == 30
+
+
+def test_ctrl_c_is_safe_and_a_second_run_resumes(scene, host, drainer):
+    scene.apps.blocked_pod("db", host.node)
+    process = drainer.start("drain", host.node, "--force")
+    until(lambda: scene.waiting_message(host.node))
+    process.send_signal(signal.SIGINT)
+    _, err = process.communicate()
+    assert (process.returncode, err.count("\n"), "Run the same command to resume" in err) == (
+        1,
+        1,
+        True,
+    )
+    assert drainer.json("status")["drains"] == []
+
+    scene.apps.unblock("db")
+
+    assert drainer.json("drain", host.node, "--force")["outcome"] == "drained"
+    assert len(scene.events(host.node)) == 3
+
+
+def test_a_manual_drain_does_not_take_the_verdict_from_a_hooks(scene, host, drainer):
+    scene.apps.blocked_pod("db", host.node)
+    reply = scene.step(scene.terminate(host)[0])
+    assert drainer.json("drain", host.node, "--pod-selector=app=other")["outcome"] == "drained"
+    scene.apps.unblock("db")
+
+    scene.step(reply, 60)
+
+    assert [(v["source"], v["outcome"]) for v in scene.verdicts()] == [("hook", "drained")]
+
+
+def test_a_selector_with_a_typo_says_what_it_skipped(scene, host, drainer):
+    scene.apps.pod("web", host.node)
+
+    out, err = drainer.streams("drain", host.node, "--pod-selector", "app=wbe")
+
+    assert f"skipped {scene.apps.namespace}/web: outside the pod selector" in out
+    assert ("0 pods evicted, 1 skipped" in out, "matches no pod" in err) == (True, True)
+    [skipped] = drainer.json("drain", host.node, "--pod-selector", "app=wbe")["skipped"]
+    assert (skipped["name"], skipped["reason"]) == ("web", "not_selected")
+
+
+def test_drain_says_which_workloads_went_down(scene, host, drainer):
+    scene.apps.deployment("web", 2)
+
+    shown = drainer("drain", host.node, "--keep-serving-seconds", 1)
+
+    assert f"went down: Deployment {scene.apps.namespace}/web" in shown
+
+
+def test_keep_serving_holds_the_last_ready_pod_until_another_is_ready(scene, host, drainer):
+    scene.apps.deployment("web", 2)
+    plain = drainer.json("plan", host.node)["pods"]
+    kept = drainer.json("plan", "--keep-serving", host.node)["pods"]
+    assert [pod["reason"] for pod in plain] == ["evictable", "evictable"]
+    assert sorted(pod["reason"] for pod in kept) == ["evictable", "last_ready"]
+
+    process = drainer.start("drain", "--keep-serving", host.node)
+
+    until(lambda: "last_ready" in scene.waiting_message(host.node))
+    until(lambda: len(scene.apps.pods(host.node)) == 1)
+    scene.host()
+    assert "drained after" in drainer.finish(process)[0]

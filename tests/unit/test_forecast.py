@@ -1,0 +1,158 @@
+"""What a drain would take down, as tables."""
+
+import pytest
+
+from drainer.drain.budgets import Budgets
+from drainer.drain.forecast import Departure, Forecast
+from drainer.drain.plan import blocks_for_good
+from drainer.drain.rules import Situation, judge
+from drainer.kube.placement import read_placed, read_site
+from drainer.model.marks import Marks
+from drainer.model.objects import Budget, Node
+from drainer.model.placement import Site
+from drainer.model.selector import Selector
+
+HOSTNAME = "kubernetes.io/hostname"
+
+
+def site(name, labels=None, *, ready=True, **spec):
+    meta = {"name": name, "uid": name, "resourceVersion": "1"}
+    return read_site(
+        {
+            "metadata": {**meta, "labels": {HOSTNAME: name, **(labels or {})}},
+            "spec": spec,
+            "status": {"conditions": [{"type": "Ready", "status": str(ready)}]},
+        }
+    )
+
+
+def pod(name, node="here", *, ready=True, kind="StatefulSet", meta=None, **spec):
+    owners = [
+        {"kind": kind, "name": "web", "uid": "web", "controller": True, "apiVersion": "apps/v1"}
+    ]
+    own = {"namespace": "apps", "name": name, "uid": name, "ownerReferences": owners * bool(kind)}
+    return read_placed(
+        {
+            "metadata": {**own, **(meta or {})},
+            "spec": {"nodeName": node, **spec},
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]},
+        }
+    )
+
+
+def outlooks(pods, others, budgets=(), **departure):
+    known = Budgets(budgets)
+    verdicts = judge([p.pod for p in pods if p.pod.node == "here"], Situation(0, budgets=known))
+    forecast = Forecast([site("here", {"disk": "ssd"}), *others], pods, known)
+    return forecast.outlooks(verdicts, Departure({"here": 100}, **departure))
+
+
+def risks(pods, others=None, **more):
+    first = outlooks(pods, [site("there")] if others is None else others, **more)[0]
+    return [danger.risk for danger in first.dangers]
+
+
+def budget(desired, expected):
+    counts = {"allowed": expected - desired, "healthy": expected, "expected": expected}
+    return Budget("apps", "web", selector=Selector(), desired=desired, **counts)
+
+
+def affinity(*terms):
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return {"affinity": {"nodeAffinity": required}}
+
+
+def term(key, operator, *values, part="matchExpressions"):
+    return {part: [{"key": key, "operator": operator, "values": values}]}
+
+
+@pytest.mark.parametrize(
+    ("pods", "expected"),
+    [
+        ([pod("a")], ["only_replica"]),
+        ([pod("a"), pod("b")], ["all_replicas_here"]),
+        ([pod("a"), pod("b", "there")], []),
+        ([pod("a"), pod("b", "there", ready=False)], ["all_replicas_here"]),
+        (
+            [pod("a"), pod("b", "there", meta={"deletionTimestamp": "2026-01-01T00:00:00Z"})],
+            ["only_replica"],
+        ),
+        ([pod("a", ready=False)], []),
+        ([pod("a", kind="Job")], []),
+        ([pod("a", kind="DaemonSet", terminationGracePeriodSeconds=999)], []),
+        ([pod("a", kind="", nodeSelector={"disk": "ssd"})], []),
+        ([pod("a", kind="", terminationGracePeriodSeconds=100)], []),
+        ([pod("a", kind="", terminationGracePeriodSeconds=101)], ["grace_exceeds_deadline"]),
+    ],
+)
+def test_what_goes_down(pods, expected):
+    assert risks(pods) == expected
+
+
+def test_only_a_budget_that_keeps_a_pod_saves_replicas_that_are_together():
+    assert risks([pod("a"), pod("b")], budgets=[budget(1, 2)]) == []
+    assert risks([pod("a"), pod("b")], budgets=[budget(0, 2)]) == ["all_replicas_here"]
+
+
+def test_a_replica_on_a_node_that_is_going_is_no_help():
+    going = Site(Node("there", "there", cordoned=True, marks=Marks(left_service=True)))
+
+    assert risks([pod("a"), pod("b", "there")], [going, site("spare")]) == ["all_replicas_here"]
+
+
+def test_a_given_grace_period_replaces_the_pods_own():
+    assert risks([pod("a", kind="", terminationGracePeriodSeconds=999)], grace_seconds=5) == []
+
+
+def tainted(effect):
+    return site("there", taints=[{"key": "team", "value": "a", "effect": effect}])
+
+
+@pytest.mark.parametrize(
+    ("spec", "other", "fits"),
+    [
+        ({}, site("there", unschedulable=True), False),
+        ({}, site("there", ready=False), False),
+        ({}, tainted("PreferNoSchedule"), True),
+        ({}, tainted("NoExecute"), False),
+        ({"tolerations": [{"key": "team", "value": "b"}]}, tainted("NoSchedule"), False),
+        ({"tolerations": [{"key": "team"}]}, tainted("NoSchedule"), False),
+        ({"tolerations": [{"operator": "Exists"}]}, tainted("NoSchedule"), True),
+        (
+            {"tolerations": [{"operator": "Exists", "effect": "NoExecute"}]},
+            tainted("NoSchedule"),
+            False,
+        ),
+        (affinity({}), site("there"), False),
+        (affinity(term("disk", "DoesNotExist")), site("there"), True),
+        (affinity(term("cores", "Gt", "many")), site("there", {"cores": "8"}), False),
+        (affinity(term("metadata.name", "In", "here", part="matchFields")), site("there"), False),
+        (affinity(term("metadata.name", "NotIn", "x", part="matchFields")), site("there"), True),
+        (
+            {"nodeSelector": {"disk": "ssd"}, **affinity(term("a", "Exists"))},
+            site("there", {"a": ""}),
+            False,
+        ),
+    ],
+)
+def test_where_a_replacement_fits(spec, other, fits):
+    assert ("no_other_node" not in risks([pod("a", **spec)], [other])) is fits
+
+
+@pytest.mark.parametrize(
+    ("selector", "others", "desired", "blocked"),
+    [
+        ({HOSTNAME: "here"}, [], 2, 2),
+        ({HOSTNAME: "here"}, [site("there")], 1, 1),
+        ({HOSTNAME: "here"}, [site("there")], 0, 0),
+        ({"disk": "ssd"}, [site("there")], 2, 2),
+        ({"disk": "ssd"}, [site("there", {"disk": "ssd"}, unschedulable=True)], 2, 0),
+        ({"disk": "ssd"}, [], 2, 0),
+    ],
+)
+def test_replicas_that_cannot_move_use_up_their_budget(selector, others, desired, blocked):
+    pods = [pod(name, nodeSelector=selector) for name in "abc"]
+
+    found = outlooks(pods, others, [budget(desired, 3)])
+
+    assert sum(blocks_for_good(each.verdict) for each in found) == blocked

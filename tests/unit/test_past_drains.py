@@ -1,0 +1,58 @@
+"""Finding a stack's log, and reading verdicts from it."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from drainer.aws import logs, stack
+from drainer.cli.history import folded, is_about
+
+VERDICT = {"instance_id": "i-1", "outcome": "drained"}
+
+
+def test_the_log_is_the_one_that_the_function_is_configured_with():
+    # moto drops LoggingConfig.
+    answers = {
+        "describe_stacks": {
+            "Stacks": [{"Outputs": [{"OutputKey": "FunctionName", "OutputValue": "f"}]}]
+        },
+        "get_function_configuration": {
+            "FunctionName": "f",
+            "Environment": {"Variables": {"LIFECYCLE_HOOK_NAME": "node-drainer"}},
+            "LoggingConfig": {"LogGroup": "its-own"},
+        },
+    }
+    account = SimpleNamespace(call=lambda _service, operation, **_: answers[operation])
+
+    assert stack.describe(account, "name").log_group == "its-own"
+
+
+def test_an_empty_page_does_not_end_the_search():
+    told = {"timestamp": 5000, "message": json.dumps({"verdict": VERDICT})}
+    pages = {None: {"events": [], "nextToken": "more"}, "more": {"events": [told]}}
+    client = SimpleNamespace(filter_log_events=lambda **search: pages[search.get("nextToken")])
+    account = SimpleNamespace(using=lambda _service, _operation, action, _seconds: action(client))
+
+    assert list(logs.verdicts(account, "group", 0)) == [(5, VERDICT)]
+
+
+def test_the_first_releases_verdicts_have_no_id_and_are_not_folded():
+    repeat = {**VERDICT, "id": "x"}
+
+    drains = folded([(4, repeat), (1, VERDICT), (2, VERDICT), (3, repeat)])
+
+    assert [(each["time"][-2], each["id"]) for each in drains] == [
+        ("3", "x"),
+        ("2", None),
+        ("1", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("target", "is_it"), [("10.0.0.1", True), ("10.0.0.11", False), ("i-1", True), ("pool", True)]
+)
+def test_a_target_that_has_gone(target, is_it):
+    assert (
+        is_about({**VERDICT, "node": "ip-10-0-0-1.ec2.internal", "group": "pool"}, target) is is_it
+    )
