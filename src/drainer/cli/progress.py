@@ -12,7 +12,7 @@ from drainer.cli import output
 from drainer.cli.options import Options
 from drainer.cli.pods import POD_HEADINGS, pod_row
 from drainer.cli.roll import Part
-from drainer.model.verdicts import Action, Reason, most_telling
+from drainer.model.verdicts import Action, Reason, Status, most_telling
 from drainer.text import counted, plain
 
 _ROWS = 15
@@ -38,11 +38,10 @@ def _screen(options: Options, parts: Sequence[Part]) -> Group:
     room = max(2, _ROWS // max(1, len(running)))
     for part in running:
         status, now = part.status, options.clock.now()
-        left, elapsed = counted(len(status.remaining), "pod"), now - (part.began_at or now)
+        left = "starting" if status == Status() else f"{counted(len(status.remaining), 'pod')} left"
+        elapsed = now - (part.began_at or now)
         where = "" if len(parts) > 1 else f" in cluster {options.cluster_label}"
-        shown.append(
-            Text(f"Draining {part.node.name}{where}: {left} left, {output.duration(elapsed)}")
-        )
+        shown.append(Text(f"Draining {part.node.name}{where}: {left}, {output.duration(elapsed)}"))
         if rows := [pod_row(verdict) for verdict in most_telling(status.remaining, room)]:
             shown.append(output.table(POD_HEADINGS, rows))
         shown += [Text(plain(hold.message)) for hold in status.holds[:room]]

@@ -1,5 +1,7 @@
 """What all commands share: targets, spellings, rules, a stack's settings, colour and errors."""
 
+import json
+
 import pytest
 
 from sandbox.processes import free_port
@@ -53,6 +55,22 @@ def test_errors_are_one_line_with_the_right_exit_code(scene, host, drainer):
     for words, code, told in cases:
         [line] = drainer(*words, code=code).splitlines()
         assert told in line
+
+
+def test_a_failing_exec_plugins_message_is_shown(scene, drainer):
+    file = scene.box.plane.kubeconfig("operator")
+    config = json.loads(file.read_text())
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1beta1",
+        "command": "/bin/sh",
+        "args": ["-c", "echo token has expired >&2; exit 1"],
+    }
+    config["users"][0]["user"] = {"exec": plugin}
+    file.write_text(json.dumps(config))
+
+    [line] = drainer("status", "--kubeconfig", file, code=1).splitlines()
+
+    assert ("token has expired" in line, "Lambda" in line) == (True, False)
 
 
 def test_kubectls_spellings_are_taken(scene, host, drainer):
