@@ -44,6 +44,7 @@ def _alone(box: Sandbox, size: int) -> dict:
 def _wave(box: Sandbox, size: int) -> dict:
     with closing(Scene(box)) as scene:
         events = _leaving(scene, size)
+        scene.settings["HANDOFF_AFTER_SECONDS"] = 280
         box.function.renew(AT_ONCE)
         with ThreadPoolExecutor(AT_ONCE) as pool:
             _check(scene, list(pool.map(scene.invoke, events)))

@@ -152,7 +152,7 @@ def _size(results: dict) -> list[Target]:
         Target(
             "From the process's start to the first eviction",
             "2 times a bare `import boto3`",
-            f"{first['ratio']} times: {first['seconds']:.2f} s against {first['boto3_seconds']:.2f} s",
+            "{ratio} times: {seconds:.2f} s against {boto3_seconds:.2f} s".format(**first),
             first["ratio"] <= 2,
         ),
     ]

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from sandbox.notices import maintenance
 from sandbox.processes import until
 from sandbox.template import MACHINE
 
@@ -16,11 +17,14 @@ CALLS = {
     "hook": [GROUPS, HEARTBEAT, "autoscaling:DescribeLifecycleHooks", EC2, EKS],
     "spot": [MEMBERS, GROUPS, EC2, EKS],
     "rebalance": [MEMBERS, GROUPS, EC2, EKS],
+    "maintenance": [MEMBERS, GROUPS, EC2, EKS],
 }
 
 
 def warning(scene, source, host):
-    scene.settings["ON_REBALANCE"] = "drain"
+    scene.settings |= {"ON_REBALANCE": "drain", "ON_MAINTENANCE": "drain"}
+    if source == "maintenance":
+        return maintenance(host)
     return scene.terminate(host)[0] if source == "hook" else getattr(scene, source)(host)
 
 
@@ -84,6 +88,16 @@ def test_with_no_answer_from_aws_a_provider_id_is_enough_and_the_drain_is_finish
     scene.apps.unblock("db")
 
     assert (reply["outcome"], scene.step(reply, 60)["outcome"]) == ("draining", "drained")
+
+
+def test_maintenance_weeks_ahead_waits_until_the_instance_is_known_to_be_ours(scene):
+    scene.add_group("theirs")
+    event = maintenance(scene.host(group="theirs"))
+    scene.aws.fail(GROUPS, "AccessDenied")
+
+    reply = scene.step(event, ON_MAINTENANCE="cordon", **BY_TAG)
+
+    assert (reply["outcome"], scene.audit.writes()) == ("draining", [])
 
 
 def test_with_no_answer_an_address_is_not_enough(scene):

@@ -6,7 +6,7 @@ there can tell in its place. A lost verdict is worse than a repeated one.
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from drainer.clock import Clock
@@ -34,8 +34,8 @@ class Ending:
         self._notice, self._name = notice, name
         self._tells = self._has_failed = False
 
-    def claim(self, status: Status, *, was_recorded: bool) -> bool:
-        """True unless it is certain that another drain has told the verdict, or will."""
+    def claim(self, status: Status, *, was_recorded: bool) -> Status | None:
+        """The verdict to tell, unless it is certain that another drain has told it, or will."""
         self._tells = True
         with self._tolerantly():
             self._keeper.amend(lambda node: self._claimed(node, status.outcome))
@@ -45,12 +45,15 @@ class Ending:
                 self._keeper.reread()
             if self._marks.recorded(self._notice):
                 self._tells = bool(self._marks.teller)
+                with suppress(ValueError):  # a repeat says what the first telling said
+                    agreed = Outcome(self._marks.outcome)
+                    status = replace(status, outcome=agreed) if agreed.is_verdict else status
             elif was_recorded and status.outcome is Outcome.ENDED:
                 self._tells = False  # the instance came back, and may be leaving anew
         if self._tells and not self._has_failed:
             now = self._clock.now()
             Narrator(self._cluster, now).finished(self._keeper.node, status, now)
-        return self._tells
+        return status if self._tells else None
 
     def close(self, *, ends_notice: bool = True) -> None:
         def closed(node: Node) -> Node:

@@ -84,10 +84,13 @@ def _owns(services: Services, account: Account, group: str) -> bool:
     return services.owned[group]
 
 
-def membership(services: Services, instance_id: str, group: str | None) -> Membership:
+def membership(
+    services: Services, instance_id: str, group: str | None, *, can_wait: bool = False
+) -> Membership:
     """`group` is the one that the event names, if it names any.
 
-    Evictions wait for this, so it has three witnesses: Auto Scaling, EC2 and the cluster.
+    Evictions wait for this, so it has three witnesses: Auto Scaling, EC2 and the cluster. The
+    last only knows that the instance is this cluster's, which will not do for what `can_wait`.
     """
     brief, is_named = services.account.briefly(), group is not None
     try:
@@ -106,7 +109,7 @@ def membership(services: Services, instance_id: str, group: str | None) -> Membe
     if group and our_scope(services.settings).has_tag(instance.tags):
         return Membership(True, group, is_certain=False)
     # Only a providerID will do: another cluster's network may use the same addresses.
-    node = Finder(services.cluster).find(instance)
+    node = None if can_wait else Finder(services.cluster).find(instance)
     if node and node.instance_id == instance_id:
         return Membership(True, group, is_certain=False)
     if node is None and instance.launched_at and not is_named:

@@ -124,7 +124,7 @@ class _Page:
 
     def _record(self, instance_id: str, node: Node) -> None:
         services, now = self._services, self._services.clock.now()
-        found = membership(services, instance_id, None)
+        found = membership(services, instance_id, None, can_wait=True)
         notice = as_heard(node, replace(self._event.notice, group=found.group or ""))
         if not found.is_ours or is_back(node, node.marks.recognised(notice), now):
             return
@@ -190,7 +190,9 @@ def _node_finder(services: Services, ids: Sequence[str]) -> Callable[[str], Node
 
 def _plan(event: Maintenance, services: Services) -> Reply:
     """Of a single instance, the plan of its drain too."""
-    ours = [each for each in event.affected if membership(services, each, None).is_ours]
+    ours = [
+        each for each in event.affected if membership(services, each, None, can_wait=True).is_ours
+    ]
     withdrawn = [node.name for node in _withdrawn(event, services)]
     if not (ours or withdrawn):
         return reply(Outcome.IGNORED)

@@ -122,7 +122,10 @@ class Termination:
 
     def _is_ours(self) -> bool:
         if self._group is None:
-            found = membership(self._services, self._start.instance_id, self._start.named_group)
+            start, can_wait = self._start, self._notice.traits.scheduled
+            found = membership(
+                self._services, start.instance_id, start.named_group, can_wait=can_wait
+            )
             if found.is_ours:
                 self._group = found.group
             elif self._start.node is None:  # a drain that began on a providerID is finished
@@ -216,9 +219,9 @@ class Termination:
             return  # an echo of a drain that is over
         status, ending = self._status, self._ending()
         was_recorded = self._progress.cordoned_at is not None
-        tells = ending.claim(status, was_recorded=was_recorded) if ending else True
-        if tells and not self._told:
-            self._reporter.verdict(self.checkpoint(), self._services)
+        verdict = ending.claim(status, was_recorded=was_recorded) if ending else status
+        if verdict and not self._told:
+            self._reporter.verdict(replace(self.checkpoint(), status=verdict), self._services)
         self._told = True
         result = self._start.timeout_result if status.outcome is Outcome.TIMED_OUT else "CONTINUE"
         self._patience.has_run_out(None)
