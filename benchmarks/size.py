@@ -9,6 +9,7 @@ from sandbox.api import path
 from sandbox.audit import Call
 from sandbox.scene import Scene
 from sandbox.stack import Sandbox
+from sandbox.workloads import pod_template
 
 ANNOTATION = {"example.com/notes": "x" * 250_000 + "\N{GRINNING FACE}"}
 
@@ -16,7 +17,11 @@ ANNOTATION = {"example.com/notes": "x" * 250_000 + "\N{GRINNING FACE}"}
 def heavy_pods(box: Sandbox, counts: tuple[int, ...] = (25, 250)) -> dict:
     def measured(count: int) -> dict:
         with closing(Scene(box)) as scene:
-            scene.apps.many_pods(count, (host := scene.host()).node, annotations=ANNOTATION)
+            host = scene.host()
+            template = pod_template("heavy", nodeName=host.node, annotations=ANNOTATION)
+            for number in range(1, count):  # `many_pods` would list them again and again
+                scene.apps.create("pods", f"heavy-{number}", **template)
+            scene.apps.pod("last", host.node, annotations=ANNOTATION)
             return _rounded(drain(scene, host))
 
     return {str(count): measured(count) for count in counts}

@@ -30,13 +30,17 @@ class Listing(Generic[T]):
 
     def load(self, transport: Transport) -> tuple[dict[str, T], str]:
         """The objects by UID, and the version that a watch can go on from."""
-        items, version = {}, ""
+        items: dict[str, T] = {}
+        version = ""
         for page in transport.pages(self.path, self.query):
             version = page["metadata"].get("resourceVersion", "")
-            for raw in page.pop("items"):
-                if (item := self.read(raw)) is not None:
-                    items[raw["metadata"]["uid"]] = item
+            items |= self._read_all(page.pop("items"))  # so none is held while the next is decoded
         return items, version
+
+    def _read_all(self, raws: list[Json]) -> dict[str, T]:
+        return {
+            raw["metadata"]["uid"]: item for raw in raws if (item := self.read(raw)) is not None
+        }
 
 
 class Mirror(Generic[T]):

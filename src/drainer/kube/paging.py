@@ -89,6 +89,7 @@ class _Text:
     def _read_more(self) -> bool:
         rest = self._held[self._at :]
         self._held, self._at, self._dropped = rest, 0, self.position
-        chunk = self._read(max(PART_LENGTH, len(rest)))  # doubling keeps the retries linear
+        # A long value is tried again after each read, so the reads grow.
+        chunk = self._read(min(PART_LENGTH + len(rest), 3 * PART_LENGTH))
         self._held += self._decode(chunk)
         return bool(chunk)
