@@ -129,11 +129,11 @@ def _reduced(model: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
 
 
 def _undocumented(part: Any) -> Any:
+    """Emptied, since botocore expects some of it to be there."""
     if isinstance(part, dict):
         return {
-            key: _undocumented(value)
+            key: "" if key == "documentation" and isinstance(value, str) else _undocumented(value)
             for key, value in part.items()
-            if key != "documentation" or not isinstance(value, str)
         }
     return list(map(_undocumented, part)) if isinstance(part, list) else part
 

@@ -13,6 +13,8 @@ from pathlib import Path
 import botocore.session
 import kubernetes
 import pytest
+import urllib3
+from botocore.awsrequest import AWSResponse
 from botocore.loaders import Loader
 
 from sandbox import ROOT
@@ -72,6 +74,17 @@ def test_every_aws_call_in_the_code_keeps_its_model_and_its_endpoint(reduced):
         for region in REGIONS:
             ours, theirs = (client(each, service, region).meta for each in (reduced, whole))
             assert (ours.endpoint_url, ours.partition) == (theirs.endpoint_url, theirs.partition)
+
+
+def test_an_answer_is_read_as_with_the_whole_model(reduced):
+    def answer(session):
+        s3, body = client(session, "s3"), urllib3.HTTPResponse(b"")
+        s3.meta.events.register(
+            "before-send", lambda **_: AWSResponse("", 200, {"ETag": "a"}, body)
+        )
+        return s3.get_object(Bucket="configs", Key="a")["ETag"]
+
+    assert answer(reduced) == answer(botocore.session.Session()) == "a"
 
 
 def test_the_rest_is_left_out(reduced):
