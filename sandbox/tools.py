@@ -17,7 +17,8 @@ RUNTIME_CLIENT = "4.2.3"
 OPENTOFU, AWS_PROVIDER = "1.11.5", "6.46.0"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
 # Installers need the user's proxy and index settings, which a running sandbox removes.
-USER_ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("AWS_")}
+# The flags of the make that runs the tests are not for the one that builds the bundle.
+USER_ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "MAKE"))}
 
 
 def kubernetes() -> Path:
