@@ -25,12 +25,14 @@ def box():
 
 
 @pytest.fixture
-def scene(box):
+def scene(box, request):
     """Whatever a test is about, the promises are checked after it, and its calls are recorded."""
     scene = Scene(box)
     yield scene
     try:
-        record_calls(scene)
+        # The command line borrows the function's user in some tests, and has needs of its own.
+        if "drainer" not in request.fixturenames:
+            record_calls(scene)
         assert_promises_kept(scene)
     finally:
         scene.close()
