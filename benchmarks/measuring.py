@@ -8,7 +8,7 @@ from statistics import median
 from sandbox.scene import Host, Scene
 from sandbox.stack import Sandbox
 
-RUNS = int(os.environ.get("RUNS") or 5)
+RUNS = int(os.environ.get("RUNS") or 3)
 
 
 def medians(box: Sandbox, run: Callable[[Scene], dict], runs: int = RUNS, worst=()) -> dict:

@@ -79,10 +79,10 @@ def pairs(box: Sandbox) -> dict:
                 names = (f"app-{number}" for number in range(PAIRS))
                 list(pool.map(lambda app: scene.apps.deployment(app, 2, start=1, stop=1), names))
             scene.host()
-            uptime = Uptime(scene.api, scene.apps)
+            uptime = Uptime(scene.api, scene.apps, is_live=False)
             return {**tool(scene, host), "went_down": len(uptime.seconds_down())}
 
-        return medians(box, run, 3, worst=["went_down", "whole_lists"])
+        return medians(box, run, worst=["went_down", "whole_lists"])
 
     return {"floor": 2, "drainer": measured(_drain), "kubectl": measured(kubectl)}
 

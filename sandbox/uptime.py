@@ -12,7 +12,8 @@ from sandbox.workloads import Workloads, is_ready, pod_template
 class Uptime:
     """From the moment it is made, for the applications that are up then."""
 
-    def __init__(self, api: Api, apps: Workloads) -> None:
+    def __init__(self, api: Api, apps: Workloads, *, is_live: bool = True) -> None:
+        """Otherwise it replays the changes at the end: no load meanwhile, but no true durations."""
         self._apps, self._last = apps, f"last-{uuid.uuid4()}"
         listed = api.call("GET", target := path("pods", apps.namespace))
         self._ready: dict[str, set[str]] = defaultdict(set)
@@ -23,11 +24,14 @@ class Uptime:
         self._is_whole = False
         changes = api.watch(target, resourceVersion=listed["metadata"]["resourceVersion"])
         self._thread = threading.Thread(target=self._follow, args=[changes], daemon=True)
-        self._thread.start()
+        if is_live:
+            self._thread.start()
 
     def seconds_down(self) -> dict[str, float]:
         """Only of those that went down. Ends the watch, once it has seen everything up to now."""
         self._apps.create("pods", self._last, **pod_template(self._last, schedulerName="none"))
+        if self._thread.ident is None:
+            self._thread.start()
         self._thread.join(60)
         if not self._is_whole:
             raise RuntimeError("the watch ended early, so an outage could have gone unseen")

@@ -10,6 +10,7 @@ from sandbox.processes import until
 from sandbox.template import MACHINE
 
 BY_TAG = {"AUTO_SCALING_GROUPS": "", "GROUP_TAGS": "kubernetes.io/cluster/sandbox"}
+DRAINING = {"ON_REBALANCE": "drain", "ON_MAINTENANCE": "drain"}
 MEMBERS, GROUPS = (f"autoscaling:DescribeAutoScaling{each}" for each in ("Instances", "Groups"))
 EC2, EKS = "ec2:DescribeInstances", "eks:DescribeCluster"
 HEARTBEAT = "autoscaling:RecordLifecycleActionHeartbeat"
@@ -22,8 +23,10 @@ CALLS = {
 
 
 def warning(scene, source, host):
-    scene.settings |= {"ON_REBALANCE": "drain", "ON_MAINTENANCE": "drain"}
+    scene.settings |= DRAINING
     if source == "maintenance":
+        tags = [{"Key": BY_TAG["GROUP_TAGS"], "Value": "owned"}]  # as its group would pass on
+        scene.aws.client("ec2").create_tags(Resources=[host.id], Tags=tags)
         return maintenance(host)
     return scene.terminate(host)[0] if source == "hook" else getattr(scene, source)(host)
 
@@ -52,7 +55,7 @@ def test_the_calls_that_are_tried_below_are_all_there_are(scene, host, source):
     + [("spot", action, "hangs") for action in (MEMBERS, GROUPS)],
 )
 def test_evictions_come_while_one_call(scene, host, source, action, trouble):
-    scene.settings |= {**BY_TAG, "STATE_MACHINE_ARN": "", "ON_REBALANCE": "drain"}
+    scene.settings |= {**BY_TAG, "STATE_MACHINE_ARN": "", **DRAINING}
     scene.settings["STACK_NAME"] = scene.group  # so no earlier test's cluster is remembered
     if action == EKS:
         scene.sweep()

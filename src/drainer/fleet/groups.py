@@ -108,12 +108,13 @@ def membership(
             return _of_group(services, brief, group)
     if group and our_scope(services.settings).has_tag(instance.tags):
         return Membership(True, group, is_certain=False)
-    # Only a providerID will do: another cluster's network may use the same addresses.
-    node = None if can_wait else Finder(services.cluster).find(instance)
-    if node and node.instance_id == instance_id:
-        return Membership(True, group, is_certain=False)
-    if node is None and instance.launched_at and not is_named:
-        return Membership(False, group, is_certain=False)  # no node to drain, no hook to complete
+    if not can_wait:
+        # Only a providerID will do: another cluster's network may use the same addresses.
+        node = Finder(services.cluster).find(instance)
+        if node and node.instance_id == instance_id:
+            return Membership(True, group, is_certain=False)
+        if node is None and instance.launched_at and not is_named:  # nor a hook to complete
+            return Membership(False, group, is_certain=False)
     account = services.account
     return _of_group(services, account, group or scaling.group_of(account, instance_id))
 
