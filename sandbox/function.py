@@ -1,6 +1,7 @@
 """The function as Lambda runs it: in processes that are reused, and killed at the timeout."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -9,9 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sandbox import runtime
+from sandbox import forking, runtime
 from sandbox.processes import Processes, until
 
+_NO_ACCOUNT = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
 _KILLED = {"errorType": "Sandbox.Timedout", "errorMessage": "it was killed"}
 
 
@@ -47,6 +49,8 @@ class Function:
         self._processes = processes
         self._idle: list[subprocess.Popen] = []
         self._running: dict[subprocess.Popen, Invocation] = {}
+        self._parent: subprocess.Popen | None = None
+        self._forking = threading.Lock()
         self._halted = False
         self._lock = threading.Lock()
 
@@ -96,13 +100,20 @@ class Function:
             process.stdout.readline()
 
     def _spawn(self) -> subprocess.Popen:
+        if self.bundle:  # its own start is part of what is tested or measured
+            return self._run(runtime.__file__)
+        with self._forking:
+            self._parent = self._parent or self._run(forking.__file__)
+            return self._processes.adopt(forking.Forked(self._parent))
+
+    def _run(self, program: str) -> subprocess.Popen:
         return self._processes.start(
-            [self.python, "-u", "-P", runtime.__file__],
+            [self.python, "-u", "-P", program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            env={"PYTHONPATH": str(self.bundle)} if self.bundle else {},
+            env={"PYTHONPATH": str(self.bundle)} if self.bundle else _NO_ACCOUNT,
         )
 
     def _follow(self, process: subprocess.Popen, invocation: Invocation, timeout: float) -> None:

@@ -39,7 +39,10 @@ class Processes:
 
     def start(self, command: list, **options: Any) -> subprocess.Popen:
         options.setdefault("stdin", subprocess.DEVNULL)
-        process = subprocess.Popen(command, start_new_session=True, **options)
+        return self.adopt(subprocess.Popen(command, start_new_session=True, **options))
+
+    def adopt(self, process: subprocess.Popen) -> subprocess.Popen:
+        """It must lead a process group of its own."""
         with self._lock:
             self._running.add(process)
             self._watchdog.stdin.write(b"%d\n" % process.pid)
