@@ -1,5 +1,8 @@
 """Machines that stop with no warning, and ones that come back with a new root volume."""
 
+from contextlib import suppress
+from itertools import count
+
 import pytest
 
 from sandbox.local_aws import Fault
@@ -40,19 +43,21 @@ def test_a_stateful_sets_pod_is_replaced_with_the_setting_and_stuck_without(scen
         stop(scene, host)
         scene.kubectl("cordon", host.node)  # the node controller's taint, for the scheduler
         tell(scene, host, "stopped", AFTER_SHUTDOWN=setting)
+    assert [OURS in taints(scene, host) for host in hosts.values()] == [True, False]
     spare = scene.host()
     scene.apps.delete("pods", "leave-0")  # as the node controller would after five minutes
 
-    def is_evicted():
-        return all(
-            "deletionTimestamp" in p["metadata"] for p in scene.apps.pods(hosts["taint"].node)
-        )
+    def is_replaced():
+        # Collection runs at its start, so starting anew saves most of the 20 s between rounds.
+        with scene.box.plane.collecting_pods(), suppress(TimeoutError):
+            return until(
+                lambda: scene.apps.names_on(spare.node) == ["taint-0"], seconds=next(waits)
+            )
+        return False
 
-    with scene.box.plane.collecting_pods():
-        until(is_evicted, "the taint to evict the pod")
-    with scene.box.plane.collecting_pods():  # anew, which saves 20 s until its next round
-        until(lambda: scene.apps.names_on(spare.node) == ["taint-0"], "the pod to be replaced")
-        scene.apps.wait_until_ready("taint", 1)
+    waits = count(4, 4)
+    until(is_replaced, "the pod to be replaced", 120)
+    scene.apps.wait_until_ready("taint", 1)
 
     assert scene.apps.names_on(hosts["leave"].node) == ["leave-0"]
 

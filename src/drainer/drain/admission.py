@@ -8,7 +8,7 @@ from drainer.drain.causes import Causes
 from drainer.drain.last_pods import LastPods
 from drainer.drain.narration import drain_key
 from drainer.drain.node_keeper import NodeKeeper
-from drainer.drain.observer import Observer, View
+from drainer.drain.observer import Observer
 from drainer.drain.outages import Outages
 from drainer.drain.ports import Cluster, Surroundings
 from drainer.drain.queue import Queue
@@ -19,6 +19,8 @@ from drainer.model.notice import Notice
 from drainer.model.objects import Pod
 from drainer.model.policy import Policy
 from drainer.model.verdicts import Action, Reason, Verdict
+
+_LOOKS = 2
 
 
 class Admission:
@@ -54,19 +56,17 @@ class Admission:
         if situation.policy.max_parallel and (turn := self._keeper.node.marks.turn):
             situation = replace(situation, began_at=max(situation.began_at, turn.since))
         self._outages.see(pods, situation)
-        fresh: set[View[Pod]] = set()
-        while True:
+        for _ in range(_LOOKS):
+            began_at = self._clock.now()
             verdicts = judge(pods, situation, lambda ruled: self._gate(notice, ruled, situation))
-            # A watch can lag, and an eviction cannot be taken back.
-            due = (verdict for verdict in verdicts if is_due(verdict, situation.now))
-            if not (stale := self._last_pods.relied_on(due) - fresh):
+            # Passes cost more on a full node; resting in proportion keeps the total linear.
+            self.rest_seconds = min(0.25, 3 * (self._clock.now() - began_at))
+            if self._last_pods.confirm(v for v in verdicts if is_due(v, situation.now)):
                 break
-            self._clock.each(View.refresh, list(stale))
-            fresh |= stale
+        else:
+            verdicts = self._last_pods.unconfirmed(verdicts)
         if situation.policy.keep_serving and not situation.dead:
             self._outages.expect(verdicts, self._last_pods.unspared, situation)
-        # Passes cost more on a full node; resting in proportion keeps the total linear.
-        self.rest_seconds = min(0.25, 3 * (self._clock.now() - situation.now))
         return verdicts
 
     def abandon(self, verdicts: Sequence[Verdict]) -> None:

@@ -10,7 +10,7 @@ from drainer.drain import serving
 from drainer.drain.causes import with_cause
 from drainer.drain.kin import KinViews, Scales, naming_label, queries
 from drainer.drain.node_keeper import NodeKeeper
-from drainer.drain.observer import Observer, View
+from drainer.drain.observer import Observer
 from drainer.drain.ports import Cluster
 from drainer.drain.rules import Situation, is_hurried
 from drainer.drain.serving import Decision, Kin, Need
@@ -38,8 +38,8 @@ class LastPods:
         self.unspared: set[str] = set()  # pods, by UID, whose going leaves no ready pod
         self._keeper, self._marked, self._joining = keeper, observer.marked_nodes, joining
         self._scales, self._claims = Scales(cluster, clock), Claims(cluster)
-        self._views = KinViews(observer.feed, self._scales, clock)
-        self._relying: dict[str, View[Pod]] = {}  # pods, by UID, let go for a pod elsewhere
+        self._views = KinViews(cluster, observer.feed, self._scales, clock)
+        self._relying: dict[str, str] = {}  # the stand-in of each pod that is let go, by UID
         self._several_at: dict[Workload, float] = {}
         self._yielding_since: dict[tuple[Workload, str], float] = {}
 
@@ -63,15 +63,25 @@ class LastPods:
                 if hold := self._hold(workload, pod, decision, kins[workload], situation.now):
                     held[pod.uid] = hold
                     continue
-                if isinstance(decision, Decision) and decision.need in (Need.NONE, Need.PROMISE):
-                    self._relying[pod.uid] = self._views.view_of(workload)
+                if isinstance(decision, Decision) and decision.stand_in:
+                    self._relying[pod.uid] = decision.stand_in
             if isinstance(decision, Decision) and decision.need in (Need.LONE, Need.REPLACEMENT):
                 self.unspared.add(pod.uid)
         return [held.get(verdict.pod.uid, verdict) for verdict in verdicts]
 
-    def relied_on(self, verdicts: Iterable[Verdict]) -> set[View[Pod]]:
-        """The views that must be read afresh before these are evicted."""
-        return {self._relying[v.pod.uid] for v in verdicts if v.pod.uid in self._relying}
+    def confirm(self, verdicts: Iterable[Verdict]) -> bool:
+        """For pods that are about to be sent: a watch can lag, and an eviction is for good."""
+        pods = [verdict.pod for verdict in verdicts if verdict.pod.uid in self._relying]
+        return self._views.confirm({p.workload: self._relying[p.uid] for p in pods if p.workload})
+
+    def unconfirmed(self, verdicts: Iterable[Verdict]) -> list[Verdict]:
+        """Holds those that rely on others, until the next pass."""
+        return [
+            _kept(v.pod.workload, v.pod, "kept while its others are changing")
+            if v.pod.workload and v.should_go and v.pod.uid in self._relying
+            else v
+            for v in verdicts
+        ]
 
     def _decide(
         self, last: Mapping[Workload, Pod], verdicts: Sequence[Verdict], now: float

@@ -25,7 +25,6 @@ class View(Generic[T]):
     """Something beyond the node. It is read again ever more rarely, for as long as it is used."""
 
     def __init__(self, watched: Watched[T], clock: Clock) -> None:
-        self.reads = 0
         self._watched, self._clock = watched, clock
         self._first_at: float | None = None
         self._read_at = 0.0
@@ -40,7 +39,6 @@ class View(Generic[T]):
 
     def refresh(self) -> None:
         """A failure is raised by `items`."""
-        self.reads += 1
         try:
             self._watched.refresh()
             self._failure = None

@@ -45,24 +45,26 @@ class Kin:
 @dataclass(frozen=True)
 class Decision:
     need: Need
+    stand_in: str = ""  # the UID of the pod that serves in its place
     keeper: Node | None = None  # whose promise is needed
     dependants: frozenset[str] = frozenset()  # UIDs of the nodes that need ours
 
 
 def decide(pod: Pod, kin: Kin, own: Node, marked: Mapping[str, Node], now: float) -> Decision:
     """`marked` is by name."""
-    rivals = []
+    rivals: dict[str, str] = {}  # a pod's UID by its node's name
     for other in kin.pods:
         if other.is_serving and other.node != own.name:
             node = marked.get(other.node)
             if node is None or (fate := standing(other, node, now)) is Standing.STAYS:
-                return Decision(Need.NONE)
+                return Decision(Need.NONE, other.uid)
             if fate is Standing.KEPT:
-                rivals.append(node)
-    if (keeper := max([own, *rivals], key=lambda node: rank(node, now))) is not own:
-        return Decision(Need.PROMISE, keeper)
+                rivals[node.name] = other.uid
+    nodes = [marked[name] for name in rivals]
+    if (keeper := max([own, *nodes], key=lambda node: rank(node, now))) is not own:
+        return Decision(Need.PROMISE, rivals[keeper.name], keeper)
     need = Need.LONE if is_lone(pod, kin) else Need.REPLACEMENT
-    return Decision(need, dependants=frozenset(node.uid for node in rivals))
+    return Decision(need, dependants=frozenset(node.uid for node in nodes))
 
 
 def standing(pod: Pod, node: Node, now: float) -> Standing:
