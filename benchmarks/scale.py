@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from benchmarks.measuring import RUNS, drain, medians
+from benchmarks.measuring import drain, medians
 from sandbox.api import path
 from sandbox.audit import Audit
 from sandbox.scene import Scene, node_body
@@ -53,8 +53,7 @@ def many_nodes(box: Sandbox) -> dict:
         results = {}
         # The custom name sorts last, so its scan is the longest there can be.
         for kind, name in (("ec2", ""), ("custom", "zz-{id}")):
-            samples = [_three_invocations(scene, name) for _ in range(min(3, RUNS))]
-            results[kind] = sorted(samples, key=lambda sample: sample["seconds"])[len(samples) // 2]
+            results[kind] = _three_invocations(scene, name)
         for number in range(5000):  # all at once would outlast the API server's timeout
             scene.api.call("DELETE", path("nodes", name=f"node-{number}"))
         return results
@@ -70,9 +69,8 @@ def _three_invocations(scene: Scene, name: str) -> dict:
     if scene.step(reply, 60)["outcome"] != "drained":
         raise RuntimeError("the node was not drained")
     scene.set_state(host, "Terminated")
-    first, *_, last = scene.box.function.invocations
+    last = scene.box.function.invocations[-1]
     return {
-        "seconds": round(first.seconds, 2),
         "megabytes": round(last.megabytes),
         "scans": len(audit.node_scans()),
     }

@@ -29,7 +29,7 @@ def _speed(results: dict) -> list[Target]:
     )
     for kind, what, scans in (("ec2", "an EC2 name", 0), ("custom", "a custom name", 1)):
         got = results["nodes"][kind]
-        measured = f"{got['scans']}, {got['megabytes']} MB; first pass in {got['seconds']:.1f} s"
+        measured = f"{got['scans']}, {got['megabytes']} MB"
         met = got["scans"] == scans and got["megabytes"] < 150
         found.append(Target(f"5,000 nodes, {what}", f"scans: {scans}; under 150 MB", measured, met))
     sizes = [results["pods"][count] for count in ("110", "550", "1100")]
