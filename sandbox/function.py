@@ -88,6 +88,9 @@ class Function:
             self._processes.stop(process)
         self._idle = [each for each in self._idle if each.poll() is None]
 
+    def is_at_rest(self) -> bool:
+        return not self._running and not any(map(_has_threads, self._idle))
+
     def resume(self) -> None:
         self._halted = False
 

@@ -91,7 +91,8 @@ class Cluster:
 
 
 def _matching(world, query):
-    return [pod for pod in world.pods.values() if query.selector.matches(pod.labels)]
+    pods = [pod for pod in world.pods.values() if pod.node != query.not_on]
+    return [pod for pod in pods if query.selector.matches(pod.labels)]
 
 
 class Watched:
@@ -143,13 +144,18 @@ class Feed:
         if fault == "crash":
             raise Crash
 
-        def land():
-            answer = None if fault in ("error", "hang") else world.remove(removal)
-            if fault:
-                answer = Answer(removal, Refusal(Reason.ERROR, "injected"))
+        def tell(answer):
             world.clock.later(0.01, lambda: (self._answers.append(answer), world.clock.announce()))
 
-        world.clock.later(world.eviction_seconds(), land)
+        def land():
+            answer = None if fault in ("error", "hang") else world.remove(removal)
+            tell(Answer(removal, Refusal(Reason.ERROR, "injected")) if fault else answer)
+
+        stand_in = removal.stand_in and world.pods.get(removal.stand_in.uid)
+        if removal.stand_in and not (stand_in and stand_in.is_serving):
+            tell(Answer(removal, Refusal(Reason.LAST_READY, "its stand-in does not serve")))
+        else:
+            world.clock.later(world.eviction_seconds(), land)
         if fault == "crash afterwards":
             raise Crash
 

@@ -1,9 +1,10 @@
 """Promise 7, and the queue: replicas on several nodes that are drained at about the same time."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import cycle
+from itertools import chain, cycle, repeat
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -96,6 +97,38 @@ def test_no_workload_goes_down_and_no_two_nodes_wait_for_each_other(
     assert {(v["outcome"], v["workloads_down_count"]) for v in verdicts} == {("drained", 0)}
     # Waiting for each other would last until the limit: 83 s for a spot drain, 300 s for a hook's.
     assert max(v["duration_seconds"] for v in verdicts) < (200 if limit else 80)
+
+
+def test_a_node_promises_nothing_while_one_of_its_last_pods_is_on_its_way_out(verdicts):
+    """A promise is for the whole node, so one made for `app-1` would cover `app-0` too."""
+    world = World(BASE, verdicts)
+    world.eviction_seconds = chain([4], repeat(0.05)).__next__
+    down = run_workloads(world, [["a", "b"], ["a", "b"]], create_seconds=0, start_seconds=5)
+    late = world.pods_on("b")[1]
+    world.put(world.pods, late.uid, replace(late, ready=False))
+    world.clock.later(1, lambda: world.put(world.pods, late.uid, late))
+    world.terminate("a")
+    world.deliver("terminate", "a")
+    world.deliver("spot", "b", 0.5)
+
+    world.run()
+
+    assert (down, {verdict["outcome"] for verdict in verdicts}) == (set(), {"drained"})
+
+
+@pytest.mark.parametrize("start_seconds", [1, 17.3, 55, 200])
+def test_each_last_pod_goes_within_a_second_of_its_replacement_being_ready(verdicts, start_seconds):
+    world = World(BASE, verdicts)
+    down = run_workloads(world, [["a", "a"]] * 55, create_seconds=0, start_seconds=start_seconds)
+    world.terminate("a")
+    world.deliver("terminate", "a")
+    times, replace_pod = defaultdict(list), world.on_eviction
+    world.on_eviction = lambda pod: (times[pod.owner].append(world.clock.now()), replace_pod(pod))
+
+    world.run()
+
+    assert (down, len(times)) == (set(), 55)
+    assert all(0 < last - first - start_seconds < 1 for first, last in times.values())
 
 
 def test_whichever_call_kills_a_drain_no_workload_goes_down(verdicts):

@@ -1,6 +1,6 @@
 """The admit phase: which pods may go now. A gate holds a pod that the rules would let go."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from drainer.clock import Clock
@@ -20,8 +20,6 @@ from drainer.model.objects import Pod
 from drainer.model.policy import Policy
 from drainer.model.verdicts import Action, Reason, Verdict
 
-_LOOKS = 2
-
 
 class Admission:
     def __init__(
@@ -34,9 +32,8 @@ class Admission:
         surroundings: Surroundings,
         began_at: float,
     ) -> None:
-        self.rest_seconds = 0.0
         self.queue = Queue(keeper, observer.marked_nodes, policy, surroundings.traffic_seconds)
-        self._keeper, self._clock = keeper, clock
+        self._keeper = keeper
         self._last_pods = LastPods(cluster, keeper, observer, clock, surroundings.joining)
         self._surge, self._lone_surge = Surge(cluster), LoneSurge(cluster, clock)
         self._causes = Causes(cluster, began_at)
@@ -46,25 +43,11 @@ class Admission:
     def down(self) -> frozenset[str]:
         return self._outages.down
 
-    def admit(
-        self,
-        notice: Notice,
-        pods: Sequence[Pod],
-        situation: Situation,
-        is_due: Callable[[Verdict, float], bool],
-    ) -> list[Verdict]:
+    def admit(self, notice: Notice, pods: Sequence[Pod], situation: Situation) -> list[Verdict]:
         if situation.policy.max_parallel and (turn := self._keeper.node.marks.turn):
             situation = replace(situation, began_at=max(situation.began_at, turn.since))
         self._outages.see(pods, situation)
-        for _ in range(_LOOKS):
-            began_at = self._clock.now()
-            verdicts = judge(pods, situation, lambda ruled: self._gate(notice, ruled, situation))
-            # Passes cost more on a full node; resting in proportion keeps the total linear.
-            self.rest_seconds = min(0.25, 3 * (self._clock.now() - began_at))
-            if self._last_pods.confirm(v for v in verdicts if is_due(v, situation.now)):
-                break
-        else:
-            verdicts = self._last_pods.unconfirmed(verdicts)
+        verdicts = judge(pods, situation, lambda ruled: self._gate(notice, ruled, situation))
         if situation.policy.keep_serving and not situation.dead:
             self._outages.expect(verdicts, self._last_pods.unspared, situation)
         return verdicts

@@ -29,6 +29,8 @@ class Evictor:
             if answer.refusal:
                 if answer.refusal.reason is Reason.CONFLICT:
                     observer.doubt()
+                elif answer.refusal.reason is Reason.LAST_READY:
+                    observer.doubt_kin()
                 continue
             observer.note_news()
             if not answer.already_gone:

@@ -1,11 +1,12 @@
 """Seeing the rest of each workload, in few requests and never by listing every pod."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from drainer.clock import Clock
 from drainer.drain.observer import View
-from drainer.drain.ports import Cluster, Feed
+from drainer.drain.ports import Cluster
 from drainer.errors import Unavailable
 from drainer.model.objects import Pod, PodQuery, Scale, Workload
 from drainer.model.selector import Operator, Requirement, Selector
@@ -43,25 +44,11 @@ class Scales:
 
 
 class KinViews:
-    def __init__(self, cluster: Cluster, feed: Feed, scales: Scales, clock: Clock) -> None:
-        self._cluster, self._feed, self._scales, self._clock = cluster, feed, scales, clock
-        self._labels: dict[Workload, tuple[str, str] | None] = {}
+    def __init__(
+        self, watch: Callable[[PodQuery], View[Pod]], scales: Scales, clock: Clock
+    ) -> None:
+        self._watch, self._scales, self._clock = watch, scales, clock
         self._views: dict[Workload, View[Pod]] = {}
-
-    def confirm(self, serving: Mapping[Workload, str]) -> bool:
-        """Whether these pods, by UID, still serve. Where they do not, the view is read again."""
-
-        def doubted(query: PodQuery) -> set[View[Pod]]:
-            try:
-                fresh = {pod.uid for pod in self._cluster.pods_matching(query) if pod.is_serving}
-            except Unavailable:
-                fresh = set()
-            return {self._views[each] for each in asked[query] if serving[each] not in fresh}
-
-        asked = queries({workload: self._labels[workload] for workload in serving})
-        stale = list(set[View[Pod]]().union(*self._clock.each(doubted, list(asked))))
-        self._clock.each(View.refresh, stale)
-        return not stale
 
     def pods_of(self, samples: Mapping[Workload, Pod]) -> dict[Workload, list[Pod] | Unavailable]:
         self._open({w: pod for w, pod in samples.items() if w not in self._views})
@@ -79,9 +66,8 @@ class KinViews:
         for workload, pod in samples.items():
             scale = self._scales.of(workload)
             labels[workload] = naming_label(pod, scale if isinstance(scale, Scale) else None)
-        self._labels |= labels
         for query, workloads in queries(labels).items():
-            view = View(self._feed.watch_pods(query), self._clock)
+            view = self._watch(replace(query, not_on=samples[workloads[0]].node))
             self._views |= dict.fromkeys(workloads, view)
 
 

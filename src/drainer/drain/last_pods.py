@@ -38,14 +38,14 @@ class LastPods:
         self.unspared: set[str] = set()  # pods, by UID, whose going leaves no ready pod
         self._keeper, self._marked, self._joining = keeper, observer.marked_nodes, joining
         self._scales, self._claims = Scales(cluster, clock), Claims(cluster)
-        self._views = KinViews(cluster, observer.feed, self._scales, clock)
-        self._relying: dict[str, str] = {}  # the stand-in of each pod that is let go, by UID
+        self._views = KinViews(observer.watch_kin, self._scales, clock)
+        self._relying: set[str] = set()  # pods that are let go because another serves
         self._several_at: dict[Workload, float] = {}
         self._yielding_since: dict[tuple[Workload, str], float] = {}
 
     def gate(self, verdicts: list[Verdict], situation: Situation) -> list[Verdict]:
         last = last_pods(verdicts, situation)
-        self._relying = {uid: v for uid, v in self._relying.items() if uid in situation.sending}
+        self._relying = self._relying.intersection(situation.sending)
         is_relying = bool(self._relying)
         self.unspared -= {
             verdict.pod.uid for verdict in verdicts if _may_be_kept(verdict, situation)
@@ -55,7 +55,7 @@ class LastPods:
         decided, kins = self._decide(last, verdicts, situation.now)
         self._record(decided.values(), situation.now, may_promise=not is_relying)
         pinned = {v.pod.workload for v in verdicts if v.reason is Reason.PINNED}
-        held = {}
+        held, stand_ins = {}, {}
         for workload, pod in last.items():
             decision, own = decided[workload], self._keeper.node
             may_wait = situation.now < serving.keep_until(pod, own, situation.now)
@@ -64,24 +64,16 @@ class LastPods:
                     held[pod.uid] = hold
                     continue
                 if isinstance(decision, Decision) and decision.stand_in:
-                    self._relying[pod.uid] = decision.stand_in
+                    stand_ins[pod.uid] = decision.stand_in
             if isinstance(decision, Decision) and decision.need in (Need.LONE, Need.REPLACEMENT):
                 self.unspared.add(pod.uid)
-        return [held.get(verdict.pod.uid, verdict) for verdict in verdicts]
-
-    def confirm(self, verdicts: Iterable[Verdict]) -> bool:
-        """For pods that are about to be sent: a watch can lag, and an eviction is for good."""
-        pods = [verdict.pod for verdict in verdicts if verdict.pod.uid in self._relying]
-        return self._views.confirm({p.workload: self._relying[p.uid] for p in pods if p.workload})
-
-    def unconfirmed(self, verdicts: Iterable[Verdict]) -> list[Verdict]:
-        """Holds those that rely on others, until the next pass."""
-        return [
-            _kept(v.pod.workload, v.pod, "kept while its others are changing")
-            if v.pod.workload and v.should_go and v.pod.uid in self._relying
-            else v
+        self._relying.update(stand_ins)
+        held |= {
+            v.pod.uid: replace(v, stand_in=stand_ins[v.pod.uid])
             for v in verdicts
-        ]
+            if v.pod.uid in stand_ins
+        }
+        return [held.get(verdict.pod.uid, verdict) for verdict in verdicts]
 
     def _decide(
         self, last: Mapping[Workload, Pod], verdicts: Sequence[Verdict], now: float
@@ -99,7 +91,7 @@ class LastPods:
         for workload, seen in self._views.pods_of(last).items():
             if isinstance(seen, Unavailable):
                 failures[workload], seen = seen, []
-            pods = [*here[workload], *(pod for pod in seen if pod.node != own.name)]
+            pods = [*here[workload], *seen]
             others = [pod for pod in pods if pod.uid != last[workload].uid]
             if any(pod.deleted_at is None and not pod.finished for pod in others):
                 self._several_at[workload] = now

@@ -32,6 +32,8 @@ _SETTLE_SECONDS = 1.0  # the scheduler can bind a pod just after the cordon
 _TICK_SECONDS = 0.5  # slow timers need no alarm of their own: an idle pass makes no request
 _LATE_START_SECONDS = 3  # a drain that starts past its deadline still evicts once
 _LINGER_SECONDS = 1
+_REST_SECONDS_A_POD = 0.001
+_MAX_REST_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -142,9 +144,7 @@ class Drain:
         self._evictor.pacer.rivals = self._task.surroundings.rivals()
 
         pods, situation = self._look()
-        verdicts = self._admission.admit(
-            self.cordon.notice, pods, situation, self._evictor.pacer.is_due
-        )
+        verdicts = self._admission.admit(self.cordon.notice, pods, situation)
         if order:
             return _ordered(Outcome.RELEASED, order, verdicts)
 
@@ -196,7 +196,9 @@ class Drain:
             self._clock.sleep(min(backoff_seconds(failures, self.error), wake_at - now))
         else:
             wake_at = min(wake_at, now + _TICK_SECONDS, self._evictor.pacer.next_at)
-            self._clock.sleep(min(self._admission.rest_seconds, wake_at - now))
+            # Passes cost more on a full node; resting in proportion keeps the total linear.
+            rest_seconds = min(_MAX_REST_SECONDS, _REST_SECONDS_A_POD * len(self.status.remaining))
+            self._clock.sleep(min(rest_seconds, wake_at - now))
             self._observer.feed.wait(wake_at - self._clock.now())
 
 

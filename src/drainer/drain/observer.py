@@ -9,7 +9,7 @@ from drainer.drain.budgets import Budgets, budgeted_namespaces
 from drainer.drain.node_keeper import NodeKeeper
 from drainer.drain.ports import Cluster, Watched
 from drainer.errors import Unavailable
-from drainer.model.objects import Node, Pod
+from drainer.model.objects import Node, Pod, PodQuery
 from drainer.model.verdicts import Action, Reason, Status
 
 log = logging.getLogger(__name__)
@@ -37,6 +37,9 @@ class View(Generic[T]):
             raise self._failure
         return self._watched.items()
 
+    def doubt(self) -> None:
+        self._read_at = 0
+
     def refresh(self) -> None:
         """A failure is raised by `items`."""
         try:
@@ -55,6 +58,7 @@ class Observer:
         self.feed = cluster.follow(keeper.node)
         self.marked_nodes: View[Node] = View(self.feed.watch_marked_nodes(), clock)
         self._keeper, self._clock = keeper, clock
+        self._kin: list[View[Pod]] = []
         self._news_at = self._refreshed_at = clock.now()
         self._doubts_pods = self._doubts_budgets = False
         self._budgets_retry_at = 0.0
@@ -64,6 +68,14 @@ class Observer:
         """Have the next look read afresh."""
         self._doubts_pods = True
         self._doubts_budgets |= budgets
+
+    def watch_kin(self, query: PodQuery) -> View[Pod]:
+        self._kin.append(view := View(self.feed.watch_pods(query), self._clock))
+        return view
+
+    def doubt_kin(self) -> None:
+        for view in self._kin:
+            view.doubt()
 
     def note_news(self) -> None:
         self._news_at = self._clock.now()

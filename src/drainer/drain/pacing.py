@@ -13,6 +13,7 @@ from drainer.model.verdicts import Action, Answer, Reason, Refusal, Removal, Ver
 _MAX_OUTSTANDING = 128
 _MAX_RETRY_SECONDS = 30
 _MIN_PROBE_SECONDS = 5
+_SECOND_LOOK_SECONDS = 0.5
 # Evictions that write one budget together conflict, and the API server sleeps 0.5 s on each.
 _SAME_BUDGET_GAP_SECONDS = 0.1
 _SPREAD_PER_RIVAL_SECONDS = 0.02
@@ -85,12 +86,6 @@ class Pacer:
                 removals.append(removal)
         return removals
 
-    def is_due(self, verdict: Verdict, now: float) -> bool:
-        """Whether `due` would send it, for a pod that has no budget."""
-        is_free = now >= self._paused_until and len(self.sending) < self._window
-        is_time = verdict.action is Action.EVICT or now >= self._attempts_of(verdict).retry_at
-        return verdict.should_go and verdict.pod.uid not in self.sending and is_free and is_time
-
     def record(self, answer: Answer, now: float) -> bool:
         """True when the answer shows that the budgets in view are stale."""
         uid, refusal = answer.removal.pod.uid, answer.refusal
@@ -110,6 +105,8 @@ class Pacer:
             self._window = 2
             self._paused_until = max(self._paused_until, now + refusal.retry_after_seconds)
             attempts.retry_at = self._paused_until
+        elif refusal.reason is Reason.LAST_READY:  # the gate decides again, from a fresh look
+            attempts.retry_at = now + _SECOND_LOOK_SECONDS
         else:
             pause = self._backoff_seconds(1, attempts.failures, now)
             attempts.retry_at = now + max(pause, refusal.retry_after_seconds)
@@ -118,7 +115,7 @@ class Pacer:
 
     def _removal(self, verdict: Verdict, situation: Situation) -> Removal | None:
         pod, now, attempts = verdict.pod, situation.now, self._attempts_of(verdict)
-        eviction = Removal(pod, grace_for(pod, situation))
+        eviction = Removal(pod, grace_for(pod, situation), stand_in=verdict.stand_in)
         if situation.policy.delete_on_deadline and verdict.action is Action.RETRY:
             moment = last_moment(pod, situation.deadline)
             refusal = self.refusals.get(pod.uid)

@@ -45,21 +45,21 @@ class Kin:
 @dataclass(frozen=True)
 class Decision:
     need: Need
-    stand_in: str = ""  # the UID of the pod that serves in its place
+    stand_in: Pod | None = None  # that serves in its place
     keeper: Node | None = None  # whose promise is needed
     dependants: frozenset[str] = frozenset()  # UIDs of the nodes that need ours
 
 
 def decide(pod: Pod, kin: Kin, own: Node, marked: Mapping[str, Node], now: float) -> Decision:
     """`marked` is by name."""
-    rivals: dict[str, str] = {}  # a pod's UID by its node's name
+    rivals: dict[str, Pod] = {}  # by their node's name
     for other in kin.pods:
         if other.is_serving and other.node != own.name:
             node = marked.get(other.node)
             if node is None or (fate := standing(other, node, now)) is Standing.STAYS:
-                return Decision(Need.NONE, other.uid)
+                return Decision(Need.NONE, other)
             if fate is Standing.KEPT:
-                rivals[node.name] = other.uid
+                rivals[node.name] = other
     nodes = [marked[name] for name in rivals]
     if (keeper := max([own, *nodes], key=lambda node: rank(node, now))) is not own:
         return Decision(Need.PROMISE, rivals[keeper.name], keeper)

@@ -28,6 +28,7 @@ class WatchFeed:
         self._budgets: dict[str, Mirror[Budget]] = {}  # by namespace; "" has them all
         self._attachments = self._mirror(listings.attachments_to(node.name))
         self._workers = ThreadPoolExecutor(_WORKERS)
+        self._is_open = True
         self._sent: list[Future[Answer]] = []
         self._set_node(node)
 
@@ -63,7 +64,7 @@ class WatchFeed:
             self._attachments.refresh()
 
     def send(self, removal: Removal) -> None:
-        future = self._workers.submit(remove, self._transport, removal)
+        future = self._workers.submit(remove, self._transport, removal, lambda: self._is_open)
         future.add_done_callback(lambda _: self._changed.set())
         self._sent.append(future)
 
@@ -77,6 +78,7 @@ class WatchFeed:
         self._changed.clear()
 
     def close(self) -> None:
+        self._is_open = False
         self._workers.shutdown(wait=False, cancel_futures=True)
         for mirror in self._mirrors:
             mirror.close()

@@ -30,7 +30,9 @@ def pods_matching(query: PodQuery) -> Listing[Pod]:
     selector = ",".join(map(_term, query.selector.requirements))
     path = f"/api/v1{_within(query.namespace)}/pods"
     read = partial(objects.read_pod, keys=query.selector.keys)
-    return Listing(path, {"labelSelector": selector} if selector else {}, read)
+    fields = query.not_on and f"spec.nodeName!={query.not_on}"
+    selectors = {"labelSelector": selector, "fieldSelector": fields}
+    return Listing(path, {kind: text for kind, text in selectors.items() if text}, read)
 
 
 def budgets_in(namespace: str) -> Listing[Budget]:

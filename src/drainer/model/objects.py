@@ -99,6 +99,7 @@ class Scale:
 class PodQuery:
     namespace: str  # empty: any
     selector: Selector
+    not_on: str = ""  # a node whose pods are left out
 
 
 @dataclass(frozen=True)

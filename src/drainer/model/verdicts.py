@@ -91,6 +91,7 @@ class Verdict:
     message: str
     budget: Budget | None = None  # the one budget whose slot the pod needs
     cause: str = ""  # what ails the replacement that it waits for
+    stand_in: Pod | None = None  # it may go only while that one serves
 
     @property
     def should_go(self) -> bool:
@@ -116,6 +117,7 @@ class Removal:
     pod: Pod
     grace_seconds: int | None = None  # None leaves the pod's own
     forced: bool = False  # a deletion, which no budget stops
+    stand_in: Pod | None = None  # is read afresh first: a watch can lag, and this is for good
 
 
 @dataclass(frozen=True)
