@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from drainer.errors import BadInput
+from drainer.model.notice import LONGEST_HOOK_SECONDS
 from drainer.model.policy import Policy
 from drainer.model.selector import Selector, parse_selector
 from drainer.text import quoted
 
 MAX_GROUPS = 25  # their ARNs must fit in the size that IAM allows a role's policies
-MAX_DRAIN_SECONDS = 48 * 3600  # the longest that Auto Scaling waits
 PLACEHOLDER_GROUP = "REPLACE-ME"  # the template's default, which `sam local` passes on
 _MAX_VALUE_LENGTH = 4096  # all that Lambda allows for the whole environment
 
@@ -84,10 +84,10 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
             "NOTIFICATION_TOPIC_KEY_ARN", r"arn:[^:]+:kms:.+", "a KMS key's ARN"
         ),
         drain_timeout_seconds=read.seconds(
-            "DRAIN_TIMEOUT_SECONDS", default.drain_timeout_seconds, 1, MAX_DRAIN_SECONDS
+            "DRAIN_TIMEOUT_SECONDS", default.drain_timeout_seconds, 1, LONGEST_HOOK_SECONDS
         ),
         handoff_after_seconds=read.seconds(
-            "HANDOFF_AFTER_SECONDS", default.handoff_after_seconds, 0, MAX_DRAIN_SECONDS
+            "HANDOFF_AFTER_SECONDS", default.handoff_after_seconds, 0, LONGEST_HOOK_SECONDS
         ),
         timeout_result=read.choice("TIMEOUT_RESULT", "CONTINUE", "ABANDON"),
         on_rebalance=read.choice("ON_REBALANCE", "ignore", "cordon", "drain"),
@@ -140,7 +140,7 @@ def read_policy(environ: Mapping[str, str]) -> Policy:
         surge_all=surge == "all",
         keep_serving=read.flag("KEEP_SERVING", default=True),
         keep_serving_seconds=read.seconds(
-            "KEEP_SERVING_SECONDS", Policy.keep_serving_seconds, 0, MAX_DRAIN_SECONDS
+            "KEEP_SERVING_SECONDS", Policy.keep_serving_seconds, 0, LONGEST_HOOK_SECONDS
         ),
         max_parallel=int(parallel) if parallel else None,
         exclude_from_load_balancers=read.flag("EXCLUDE_FROM_LOAD_BALANCERS", default=True),

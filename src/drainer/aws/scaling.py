@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from drainer.aws.account import Account, AwsError, Json
 from drainer.errors import Unavailable
 from drainer.model.checkpoint import LifecycleAction
+from drainer.model.notice import LONGEST_HOOK_SECONDS
 
 TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
 STAYING = ("Pending", "InService")  # how the states of those that count as capacity begin
-LONGEST_WAIT_SECONDS = 48 * 3600
 _NEXT = ("NextToken", "NextToken")
 _MAX_FILTER_VALUES = 5
 _MAX_NAMES = 50
@@ -115,7 +115,7 @@ def _hook(raw: Json) -> Hook:
 
 
 def longest_wait_seconds(heartbeat_seconds: int) -> int:
-    return min(100 * heartbeat_seconds, LONGEST_WAIT_SECONDS)
+    return min(100 * heartbeat_seconds, LONGEST_HOOK_SECONDS)
 
 
 def put_hook(account: Account, group: str, name: str, hook: Hook) -> None:

@@ -16,8 +16,7 @@ _MAX_LOOK_SECONDS = 60
 
 
 def with_cause(verdict: Verdict, others: Sequence[Pod]) -> Verdict:
-    live = [pod for pod in others if pod.deleted_at is None and not pod.finished]
-    unready = [pod for pod in live if not pod.ready]
+    unready = [pod for pod in others if pod.is_live and not pod.ready]
     if not unready:
         return replace(verdict, message=f"{verdict.message}; no replacement exists yet")
     pod = min(unready, key=lambda each: (not each.trouble, each.name))

@@ -52,7 +52,7 @@ class Forecast:
         self._placed = {placed.pod.uid: placed for placed in pods}
         self._replicas: dict[Workload, list[Pod]] = defaultdict(list)
         for pod in (placed.pod for placed in self._placed.values()):
-            if pod.workload and not pod.finished and pod.deleted_at is None:
+            if pod.workload and pod.is_live:
                 self._replicas[pod.workload].append(pod)
 
     def outlooks(self, verdicts: Sequence[Verdict], departure: Departure) -> list[Outlook]:

@@ -7,12 +7,11 @@ from drainer.drain.node_keeper import NodeKeeper
 from drainer.errors import DrainerError
 from drainer.model.deadline import deadline_for, due_at, open_notices
 from drainer.model.marks import Marks
-from drainer.model.notice import NEVER, Notice, Source
+from drainer.model.notice import LONGEST_HOOK_SECONDS, NEVER, Notice, Source
 from drainer.model.objects import Node
 from drainer.model.orders import Command, Order
 from drainer.text import timestamp
 
-_LONGEST_HOOK_SECONDS = 48 * 3600
 _SEE_STATUS = "See `drainer status`."
 
 
@@ -126,7 +125,7 @@ def _steerable(node: Node, now: float) -> list[Notice]:
 
 
 def _later(notice: Notice, marks: Marks, seconds: float, now: float) -> float:
-    latest = notice.since + _LONGEST_HOOK_SECONDS if notice.traits.holds_instance else NEVER - 1
+    latest = notice.since + LONGEST_HOOK_SECONDS if notice.traits.holds_instance else NEVER - 1
     return min(max(due_at(notice, marks), now) + seconds, notice.limit, latest)
 
 

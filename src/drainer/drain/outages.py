@@ -26,7 +26,7 @@ class Outages:
         self, verdicts: Sequence[Verdict], unspared: Collection[str], situation: Situation
     ) -> None:
         """Of the pods that may be sent now, those whose going leaves nothing ready."""
-        here = Counter(v.budget.path for v in verdicts if v.budget and v.pod.is_serving)
+        here = _serving_by_budget(verdicts)
         for verdict in verdicts:
             pod, budget = verdict.pod, verdict.budget
             if not (verdict.should_go and pod.is_serving) or pod.uid in situation.sending:
@@ -42,7 +42,7 @@ class Outages:
     def abandon(self, verdicts: Sequence[Verdict], unspared: Collection[str]) -> None:
         """The instance is let go with these pods still on it."""
         left = [v for v in verdicts if v.pod.is_serving and v.action is not Action.SKIP]
-        here = Counter(verdict.budget.path for verdict in left if verdict.budget)
+        here = _serving_by_budget(left)
         self._down |= {
             plain(str(v.pod.workload))
             for v in left
@@ -59,3 +59,7 @@ class Outages:
         if self._down and not situation.sending:
             names = sorted(self._down)[:_MAX_RECORDED]
             self._keeper.note(lambda n: n.marked(down=n.marks.down.union(names)), situation.now)
+
+
+def _serving_by_budget(verdicts: Sequence[Verdict]) -> Counter[str]:
+    return Counter(v.budget.path for v in verdicts if v.budget and v.pod.is_serving)

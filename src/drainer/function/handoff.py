@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from drainer.aws.executions import ensure_running, running_names
-from drainer.aws.scaling import LONGEST_WAIT_SECONDS
 from drainer.errors import DrainerError, Unavailable
 from drainer.fleet.services import Services
 from drainer.function.patience import Patience
@@ -13,7 +12,7 @@ from drainer.function.reply import Reply, reply_from
 from drainer.function.reporting import Reporter
 from drainer.function.termination import Termination
 from drainer.model.checkpoint import Checkpoint
-from drainer.model.notice import SWEPT, Source
+from drainer.model.notice import LONGEST_HOOK_SECONDS, SWEPT, Source
 from drainer.model.verdicts import Outcome
 from drainer.stored.state import SHORTEST_HEARTBEAT_SECONDS
 
@@ -83,7 +82,7 @@ def _with_sleep(checkpoint: Checkpoint, now: float) -> Checkpoint:
     """Watching costs little, and a drain that sleeps cannot see a budget open, so few do."""
     seconds, left = checkpoint.status.sleep_seconds, checkpoint.last_deadline_at - now
     is_old = now > (checkpoint.progress.began_at or now) + _AWAKE_SECONDS
-    if is_old and left > LONGEST_WAIT_SECONDS:  # or weeks would not fit in an execution's history
+    if is_old and left > LONGEST_HOOK_SECONDS:  # or weeks would not fit in an execution's history
         seconds = max(seconds, left / _SLEEPING_ROUNDS)
     if checkpoint.action:
         seconds = min(seconds, (checkpoint.heartbeat_seconds or SHORTEST_HEARTBEAT_SECONDS) / 3)

@@ -11,6 +11,7 @@ from drainer.kube.feed import WatchFeed
 from drainer.kube.permissions import Permission
 from drainer.kube.transport import CALL_SECONDS, ApiError, Json, Request, Transport
 from drainer.model.objects import (
+    FEW_NAMESPACES,
     Budget,
     Claim,
     Deployment,
@@ -56,7 +57,7 @@ class KubeCluster:
         return list(listings.pods_matching(query).load(self.transport)[0].values())
 
     def budgets(self, namespaces: Collection[str] | None = None) -> list[Budget]:
-        if namespaces is None or len(namespaces) > listings.FEW_NAMESPACES:
+        if namespaces is None or len(namespaces) > FEW_NAMESPACES:
             namespaces = [""]
         loaded = (listings.budgets_in(each).load(self.transport)[0] for each in namespaces)
         return [budget for budgets in loaded for budget in budgets.values()]

@@ -9,7 +9,7 @@ from drainer.kube import listings, objects
 from drainer.kube.mirror import Listing, Mirror
 from drainer.kube.removals import remove
 from drainer.kube.transport import Transport
-from drainer.model.objects import Attachment, Budget, Node, Pod, PodQuery
+from drainer.model.objects import FEW_NAMESPACES, Attachment, Budget, Node, Pod, PodQuery
 from drainer.model.verdicts import Answer, Removal
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class WatchFeed:
         return self._pods.items()
 
     def budgets(self, namespaces: Collection[str]) -> list[Budget]:
-        if "" in self._budgets or len(namespaces) > listings.FEW_NAMESPACES:
+        if "" in self._budgets or len(namespaces) > FEW_NAMESPACES:
             namespaces = [""]
         for namespace in set(namespaces) - self._budgets.keys():
             self._budgets[namespace] = self._mirror(listings.budgets_in(namespace))

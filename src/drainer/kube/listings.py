@@ -12,7 +12,6 @@ from drainer.model.selector import Operator, Requirement
 NODES = "/api/v1/nodes"
 EVENTS = "/api/v1/namespaces/default/events"  # where kubectl looks for a node's
 
-FEW_NAMESPACES = 10  # beyond this, one request for the whole cluster is the cheaper
 MARKED_NODES = Listing(NODES, {"labelSelector": objects.MARKED}, objects.read_node)
 OUR_EVENTS = Listing(EVENTS, {"fieldSelector": f"source={MANAGER}"}, objects.read_event)
 

@@ -10,6 +10,7 @@ from drainer.kube.transport import MANAGER, Json
 from drainer.model.marks import Marks
 from drainer.model.objects import (
     ANNOTATION,
+    TELLING_KEYS,
     Attachment,
     Budget,
     Claim,
@@ -35,12 +36,6 @@ OUTCOME = "node-drainer/outcome"
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 _MOST_CLAIMS = _MOST_ADDRESSES = 128  # more than an instance can have
 _MOST_FINALIZERS = 10
-# The labels and annotations that a Pod's own properties read.
-_TELLING_KEYS = (
-    "pod-template-hash",
-    "rollouts-pod-template-hash",
-    "cluster-autoscaler.kubernetes.io/daemonset-pod",
-)
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
 
 
@@ -112,7 +107,7 @@ def node_patch(old: Node, new: Node) -> Json:
 
 def read_pod(raw: Json, keys: Collection[str] = ()) -> Pod:
     """`keys` are labels and annotations to keep, however many others it has."""
-    keys = (*keys, *_TELLING_KEYS)
+    keys = (*keys, *TELLING_KEYS)
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
     annotations = meta.get("annotations", {})
     wish, volumes = annotations.get(ANNOTATION), spec.get("volumes") or ()

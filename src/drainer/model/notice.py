@@ -8,6 +8,7 @@ from hashlib import sha256
 NEVER = 253402300799.0  # the last second that a timestamp can name
 SWEPT = "swept"  # starts the id of a hook notice that no event announced
 LONGEST_INVOCATION_SECONDS = 900
+LONGEST_HOOK_SECONDS = 48 * 3600  # that Auto Scaling waits
 
 
 class Source(StrEnum):

@@ -13,11 +13,13 @@ from drainer.model.selector import Selector
 ANNOTATION = "node-drainer/policy"
 INSTANCE_ID = r"i-[0-9a-f]{8,32}"
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+FEW_NAMESPACES = 10  # beyond this, one request for the whole cluster is the cheaper
 _DAEMON = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _REVISION_LABELS = {
     "pod-template-hash": ("Deployment", "apps/v1"),
     "rollouts-pod-template-hash": ("Rollout", "argoproj.io/v1alpha1"),
 }
+TELLING_KEYS = (*_REVISION_LABELS, _DAEMON)  # the labels and annotations that a Pod itself reads
 
 
 @dataclass(frozen=True)
@@ -134,8 +136,12 @@ class Pod:
         return is_owned or self.is_annotated(_DAEMON, "true")
 
     @property
+    def is_live(self) -> bool:
+        return self.deleted_at is None and not self.finished
+
+    @property
     def is_serving(self) -> bool:
-        return self.ready and self.deleted_at is None and not self.finished
+        return self.ready and self.is_live
 
     @cached_property
     def workload(self) -> Workload | None:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from drainer.model.marks import Marks, Stage, Turn
-from drainer.model.notice import Notice
+from drainer.model.notice import LONGEST_HOOK_SECONDS, Notice
 from drainer.model.orders import Command, Order
 from drainer.stored.fields import (
     Damaged,
@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 MARKS, EXTRAS = "node-drainer/marks", "node-drainer/extras"
 VERSION = 1
 _FIRST_SOURCES = ("hook", "spot", "rebalance", "manual")
-_LONGEST_KEEP_SECONDS = 48 * 3600
 _STAGES = {"queued": Stage.QUEUED, "claimed": Stage.CLAIMED, "evicting": Stage.EVICTING}
 _COMMANDS = {"extend": Command.EXTEND, "release": Command.RELEASE, "cancel": Command.CANCEL}
 
@@ -141,7 +140,7 @@ def _read_turn(fields: Fields) -> Turn | None:
         return Turn(
             stage=_STAGES[fields.take("stage", text("|".join(_STAGES)))],
             since=(since := fields.take("since", moment)),
-            keeps_until=min(fields.take("keeps_until", moment, 0.0), since + _LONGEST_KEEP_SECONDS),
+            keeps_until=min(fields.take("keeps_until", moment, 0.0), since + LONGEST_HOOK_SECONDS),
             lease_until=fields.take("lease_until", moment, 0.0),
         )
     return None
