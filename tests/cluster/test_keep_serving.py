@@ -227,6 +227,27 @@ def test_a_pair_whose_replacement_is_not_created_is_no_lone_replica(scene, acros
     assert uptime is None or uptime.seconds_down() == {}
 
 
+@pytest.mark.parametrize("waits_as", ["last_ready", "queued"])
+def test_the_note_of_a_pair_outlives_the_node_that_it_was_made_on(scene, first_rbac, waits_as):
+    first, last = scene.host(), scene.host()
+    scene.apps.deployment("web", 2, **SPREAD)
+    scene.apps.blocked_pod("db", first.node)
+    stall_replacements(scene)
+    scene.settings["MAX_PARALLEL_DRAINS"] = 1 if waits_as == "queued" else ""
+    running = scene.start(scene.terminate(first)[0], HANDOFF_AFTER_SECONDS=200)
+    until(lambda: scene.apps.names_on(first.node) == ["db"])
+    event = scene.terminate(last)[0]
+    assert reasons(scene.invoke(event, DRY_RUN=True)) == ["last_ready"]
+    reply = settled(scene, event, waits_as)
+    scene.apps.unblock("db")
+    assert running.result()["outcome"] == "drained"
+
+    scene.api.call("DELETE", path("nodes", name=first.node))
+
+    settled(scene, reply, "last_ready")
+    assert [is_ready(pod) for pod in scene.apps.pods(last.node)] == [True]
+
+
 @pytest.mark.parametrize("limit", ["setting", "spot", "rebalance"])
 def test_the_wait_ends_in_time_for_the_whole_grace_period(scene, host, limit):
     scene.apps.deployment("web", 2, stop=2, terminationGracePeriodSeconds=20)

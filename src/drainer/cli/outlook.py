@@ -28,8 +28,8 @@ class Forecaster:
 
     def of_nodes(self, nodes: Sequence[Node]) -> list[Outlook]:
         """As if all of them were cordoned together."""
-        cluster, now = self.options.cluster, self.options.clock.now()
-        verdicts = [v for node in nodes for v in planning.plan(cluster, node, self.policy, now)]
+        cluster, clock = self.options.cluster, self.options.clock
+        verdicts = [v for node in nodes for v in planning.plan(cluster, node, self.policy, clock)]
         namespaces = {v.pod.namespace for v in verdicts if v.action is not Action.SKIP}
         all_sites, names = sites(cluster.transport), {node.name for node in nodes}
         pods = placed_pods(cluster.transport, sorted(namespaces))

@@ -107,7 +107,7 @@ def _remaining(
     is_by_hand = all(notice.traits.by_hand for notice in notices)
     policy = options.policy if is_by_hand else read_policy(options.settings)
     try:
-        verdicts = plan(options.cluster, node, replace(policy, surge=False), options.clock.now())
+        verdicts = plan(options.cluster, node, replace(policy, surge=False), options.clock)
     except ApiError as error:
         if error.status != 403:
             raise

@@ -66,6 +66,8 @@ class Admission:
     def _gate(self, notice: Notice, verdicts: list[Verdict], situation: Situation) -> list[Verdict]:
         policy, now = situation.policy, situation.now
         if not self.queue.admits(notice, verdicts, situation):
+            if policy.keep_serving and self.queue.hold:
+                self._last_pods.take_over_notes(verdicts, situation)
             queued = Action.HOLD, Reason.QUEUED, "its node waits for its turn"
             return [Verdict(v.pod, *queued) if v.should_go else v for v in verdicts]
         if situation.dead:

@@ -1,27 +1,25 @@
 """The gate that keeps each workload's last ready pod, by the rule in serving.py."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from drainer.clock import Clock
 from drainer.drain import serving
 from drainer.drain.causes import with_cause
-from drainer.drain.kin import KinViews, Scales, naming_label, queries
+from drainer.drain.kin import Kinship
 from drainer.drain.node_keeper import NodeKeeper
 from drainer.drain.observer import Observer
 from drainer.drain.ports import Cluster
 from drainer.drain.rules import Situation, is_hurried
-from drainer.drain.serving import Decision, Kin, Need
+from drainer.drain.serving import Decision, Need
 from drainer.drain.volumes import Claims
 from drainer.errors import Unavailable
-from drainer.model.objects import Node, Pod, Scale, Workload
+from drainer.model.objects import Node, Pod, Workload
 from drainer.model.verdicts import Action, Reason, Verdict
 
 _SECOND_LOOK_SECONDS = 1  # for an eviction that the keeper's duplicate has on its way
 _NO_PROMISE_SECONDS = 12  # longer than any call lasts: the keeper's drain is not running
-_GAP_SECONDS = 5  # a replacement is usually created well within this
 _MAX_REMEMBERED = 500
 _UNTIL_REPLACED = "kept until another is ready on a node that stays"
 
@@ -37,88 +35,60 @@ class LastPods:
     ) -> None:
         self.unspared: set[str] = set()  # pods, by UID, whose going leaves no ready pod
         self._keeper, self._marked, self._joining = keeper, observer.marked_nodes, joining
-        self._scales, self._claims = Scales(cluster, clock), Claims(cluster)
-        self._views = KinViews(observer.watch_kin, self._scales, clock)
+        self._kinship = Kinship(cluster, clock, lambda query: observer.watch_kin(query).items)
+        self._claims = Claims(cluster)
         self._relying: set[str] = set()  # pods that are let go because another serves
-        self._several_at: dict[Workload, float] = {}
         self._yielding_since: dict[tuple[Workload, str], float] = {}
 
     def gate(self, verdicts: list[Verdict], situation: Situation) -> list[Verdict]:
-        last = last_pods(verdicts, situation)
-        self._relying = self._relying.intersection(situation.sending)
-        is_relying = bool(self._relying)
-        self.unspared -= {
-            verdict.pod.uid for verdict in verdicts if _may_be_kept(verdict, situation)
-        }
+        now, last = situation.now, last_pods(verdicts, situation)
+        self._relying.intersection_update(situation.sending)
+        self.unspared -= {v.pod.uid for v in verdicts if _may_be_kept(v, situation)}
         if not last:
             return verdicts
-        decided, kins = self._decide(last, verdicts, situation.now)
-        self._record(decided.values(), situation.now, may_promise=not is_relying)
+        decided = self._decide(last, verdicts, now)
+        self._record([d for d in decided.values() if isinstance(d, Decision)], now)
         pinned = {v.pod.workload for v in verdicts if v.reason is Reason.PINNED}
-        held, stand_ins = {}, {}
+        gated, plain = {}, {verdict.pod.uid: verdict for verdict in verdicts}
         for workload, pod in last.items():
-            decision, own = decided[workload], self._keeper.node
-            may_wait = situation.now < serving.keep_until(pod, own, situation.now)
-            if may_wait and workload not in pinned and not is_hurried(pod):
-                if hold := self._hold(workload, pod, decision, kins[workload], situation.now):
-                    held[pod.uid] = hold
+            decision, is_in_time = decided[workload], now < serving.keep_until(pod, self._own, now)
+            if is_in_time and workload not in pinned and not is_hurried(pod):
+                if hold := self._hold(workload, pod, decision, now):
+                    gated[pod.uid] = hold
                     continue
                 if isinstance(decision, Decision) and decision.stand_in:
-                    stand_ins[pod.uid] = decision.stand_in
+                    gated[pod.uid] = replace(plain[pod.uid], stand_in=decision.stand_in)
+                    self._relying.add(pod.uid)
             if isinstance(decision, Decision) and decision.need in (Need.LONE, Need.REPLACEMENT):
                 self.unspared.add(pod.uid)
-        self._relying.update(stand_ins)
-        held |= {
-            v.pod.uid: replace(v, stand_in=stand_ins[v.pod.uid])
-            for v in verdicts
-            if v.pod.uid in stand_ins
-        }
-        return [held.get(verdict.pod.uid, verdict) for verdict in verdicts]
+        return list((plain | gated).values())
+
+    def take_over_notes(self, verdicts: Sequence[Verdict], situation: Situation) -> None:
+        """For a queued drain: the Nodes ahead of it will have been deleted by its turn."""
+        tags = {workload.tag for workload in last_pods(verdicts, situation)}
+        self._kinship.replicated |= tags & _noted(self._own, self._marked.items())
+        self._record([], situation.now)
+
+    @property
+    def _own(self) -> Node:
+        return self._keeper.node
 
     def _decide(
         self, last: Mapping[Workload, Pod], verdicts: Sequence[Verdict], now: float
-    ) -> tuple[dict[Workload, Decision | Unavailable], dict[Workload, Kin]]:
-        own, failures = self._keeper.node, dict[Workload, Unavailable]()
+    ) -> Mapping[Workload, Decision | Unavailable]:
         try:
-            marked = {node.name: node for node in self._marked.items()}  # before the pods
+            marked = self._marked.items()  # before the pods
         except Unavailable as error:
-            marked, failures = {}, dict.fromkeys(last, error)
-        remembered = own.marks.replicated.union(*(n.marks.replicated for n in marked.values()))
-        here = defaultdict(list)
-        for verdict in verdicts:
-            here[verdict.pod.workload].append(verdict.pod)
-        kins = {}
-        for workload, seen in self._views.pods_of(last).items():
-            if isinstance(seen, Unavailable):
-                failures[workload], seen = seen, []
-            pods = [*here[workload], *seen]
-            others = [pod for pod in pods if pod.uid != last[workload].uid]
-            if any(pod.deleted_at is None and not pod.finished for pod in others):
-                self._several_at[workload] = now
-            kins[workload] = Kin(
-                others, None, workload in self._several_at or workload.tag in remembered
-            )
-        doubtful = [w for w in last if now >= self._several_at.get(w, 0) + _GAP_SECONDS]
-        self._scales.learn([workload for workload in doubtful if workload not in failures])
-        for workload in doubtful:
-            if isinstance(scale := self._scales.of(workload), Scale):
-                kins[workload] = replace(kins[workload], replicas=scale.replicas)
-            elif scale:
-                failures.setdefault(workload, scale)
-        return {
-            workload: failures.get(workload)
-            or serving.decide(pod, kins[workload], own, marked, now)
-            for workload, pod in last.items()
-        }, kins
+            _decided(self._kinship, last, verdicts, self._own, [], now)  # pairs are still noted
+            return dict.fromkeys(last, error)
+        return _decided(self._kinship, last, verdicts, self._own, marked, now)
 
-    def _record(
-        self, decisions: Iterable[Decision | Unavailable], now: float, *, may_promise: bool
-    ) -> None:
+    def _record(self, decisions: Collection[Decision], now: float) -> None:
         """Before anything is evicted, so that it outlives this invocation."""
-        made = [each for each in decisions if isinstance(each, Decision)]
-        promised = {uid for each in made for uid in each.dependants if may_promise}
-        withdrawn = {each.keeper.uid for each in made if each.keeper}
-        tags = sorted(workload.tag for workload in self._several_at)[:_MAX_REMEMBERED]
+        # A promise is for the whole node, so none is made while a last pod is on its way out.
+        promised = {uid for each in decisions for uid in each.dependants if not self._relying}
+        withdrawn = {each.keeper.uid for each in decisions if each.keeper}
+        tags = sorted(self._kinship.replicated)[:_MAX_REMEMBERED]
 
         def recorded(node: Node) -> Node:
             keeps_for = (node.marks.keeps_for | promised) - withdrawn
@@ -127,7 +97,7 @@ class LastPods:
         self._keeper.note(recorded, now)
 
     def _hold(
-        self, workload: Workload, pod: Pod, decision: Decision | Unavailable, kin: Kin, now: float
+        self, workload: Workload, pod: Pod, decision: Decision | Unavailable, now: float
     ) -> Verdict | None:
         kept = partial(_kept, workload, pod)
         if isinstance(decision, Unavailable):
@@ -138,16 +108,14 @@ class LastPods:
             if self._has_promised(keeper, workload, now):
                 return None
             return kept(f"agreeing with node {keeper.name} on which of the two keeps its pod")
-        if decision.need is Need.REPLACEMENT:
-            claims = serving.shared_claims(pod, kin)
-            if not self._claims.bind_to_one_node(pod.namespace, claims, now):
-                hold = kept(_UNTIL_REPLACED)
-                return with_cause(hold, [each for each in kin.pods if each.node != pod.node])
+        if _awaits_replacement(pod, decision, self._claims, now):
+            elsewhere = [each for each in decision.kin.pods if each.node != pod.node]
+            return with_cause(kept(_UNTIL_REPLACED), elsewhere)
         joining = self._joining()
         return kept(f"kept while {joining}", Reason.JOINING_NODE) if joining else None
 
     def _has_promised(self, keeper: Node, workload: Workload, now: float) -> bool:
-        own = self._keeper.node
+        own = self._own
         if keeper.uid in own.marks.keeps_for:
             return False  # it may be relying on us
         waited = now - self._yielding_since.setdefault((workload, keeper.uid), now)
@@ -169,28 +137,50 @@ def _may_be_kept(verdict: Verdict, situation: Situation) -> bool:
 
 
 def forecast(
-    cluster: Cluster, node: Node, verdicts: list[Verdict], situation: Situation
+    cluster: Cluster, clock: Clock, node: Node, verdicts: list[Verdict], situation: Situation
 ) -> list[Verdict]:
     """The verdicts as the gate would first give them, from reads alone."""
-    last = last_pods(verdicts, situation)
-    if situation.dead or not last:
+    now, last = situation.now, last_pods(verdicts, situation)
+    if not last:
         return verdicts
-    marked = {each.name: each for each in cluster.nodes(marked=True)}
-    labels = {workload: naming_label(pod, None) for workload, pod in last.items()}
-    claims, held = Claims(cluster), {}
-    for query, workloads in queries(labels).items():
-        seen = cluster.pods_matching(query)
-        for workload in workloads:
-            pod = last[workload]
-            kin = Kin([each for each in seen if each.workload == workload and each.uid != pod.uid])
-            if not kin.pods and (scale := cluster.scale_of(workload)):
-                kin = Kin(replicas=scale.replicas)
-            need = serving.decide(pod, kin, node, marked, situation.now).need
-            shared = serving.shared_claims(pod, kin)
-            may_wait = not (is_hurried(pod) or claims.bind_to_one_node(pod.namespace, shared, 0))
-            if may_wait and need in (Need.PROMISE, Need.REPLACEMENT):
-                held[pod.uid] = _kept(workload, pod, _UNTIL_REPLACED)
+    kinship = Kinship(cluster, clock, lambda query: partial(cluster.pods_matching, query))
+    marked, claims, held = list(cluster.nodes(marked=True)), Claims(cluster), {}
+    for workload, decision in _decided(kinship, last, verdicts, node, marked, now).items():
+        if isinstance(decision, Unavailable):
+            raise decision
+        pod = last[workload]
+        if not is_hurried(pod) and (
+            decision.keeper or _awaits_replacement(pod, decision, claims, now)
+        ):
+            held[pod.uid] = _kept(workload, pod, _UNTIL_REPLACED)
     return [held.get(verdict.pod.uid, verdict) for verdict in verdicts]
+
+
+def _decided(
+    kinship: Kinship,
+    last: Mapping[Workload, Pod],
+    verdicts: Sequence[Verdict],
+    own: Node,
+    marked: Sequence[Node],
+    now: float,
+) -> dict[Workload, Decision | Unavailable]:
+    by_name = {node.name: node for node in marked}
+    kins = kinship.of(last, (verdict.pod for verdict in verdicts), _noted(own, marked), now)
+    return {
+        w: kin if isinstance(kin, Unavailable) else serving.decide(last[w], kin, own, by_name, now)
+        for w, kin in kins.items()
+    }
+
+
+def _noted(own: Node, marked: Iterable[Node]) -> frozenset[str]:
+    return own.marks.replicated.union(*(node.marks.replicated for node in marked))
+
+
+def _awaits_replacement(pod: Pod, decision: Decision, claims: Claims, now: float) -> bool:
+    """Not if the replacement needs a volume that this pod holds."""
+    return decision.need is Need.REPLACEMENT and not claims.bind_to_one_node(
+        pod.namespace, serving.shared_claims(pod, decision.kin), now
+    )
 
 
 def _kept(workload: Workload, pod: Pod, why: str, reason: Reason = Reason.LAST_READY) -> Verdict:

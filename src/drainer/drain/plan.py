@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
+from drainer.clock import Clock
 from drainer.drain import causes, last_pods, surge
 from drainer.drain.budgets import Budgets, budgeted_namespaces
 from drainer.drain.ports import Cluster
@@ -17,8 +18,8 @@ _LASTING = (Reason.BUDGET_IMPOSSIBLE, Reason.BUDGET_OVERLAP, Reason.BUDGET_UNREA
 _SURGE = "surge"
 
 
-def plan(cluster: Cluster, node: Node, policy: Policy, now: float) -> list[Verdict]:
-    pods = cluster.pods(node.name)
+def plan(cluster: Cluster, node: Node, policy: Policy, clock: Clock) -> list[Verdict]:
+    pods, now = cluster.pods(node.name), clock.now()
     budgets = Budgets(cluster.budgets(budgeted_namespaces(pods)))
     situation = Situation(now, policy, began_at=now, dead=is_dead(node, now), budgets=budgets)
 
@@ -27,7 +28,7 @@ def plan(cluster: Cluster, node: Node, policy: Policy, now: float) -> list[Verdi
             return verdicts
         verdicts = _with_surge(cluster, verdicts, policy)
         keeps = policy.keep_serving and policy.keep_serving_seconds
-        return last_pods.forecast(cluster, node, verdicts, situation) if keeps else verdicts
+        return last_pods.forecast(cluster, clock, node, verdicts, situation) if keeps else verdicts
 
     return causes.explained(cluster, judge(pods, situation, gate))
 

@@ -45,6 +45,7 @@ class Kin:
 @dataclass(frozen=True)
 class Decision:
     need: Need
+    kin: Kin
     stand_in: Pod | None = None  # that serves in its place
     keeper: Node | None = None  # whose promise is needed
     dependants: frozenset[str] = frozenset()  # UIDs of the nodes that need ours
@@ -57,14 +58,14 @@ def decide(pod: Pod, kin: Kin, own: Node, marked: Mapping[str, Node], now: float
         if other.is_serving and other.node != own.name:
             node = marked.get(other.node)
             if node is None or (fate := standing(other, node, now)) is Standing.STAYS:
-                return Decision(Need.NONE, other)
+                return Decision(Need.NONE, kin, other)
             if fate is Standing.KEPT:
                 rivals[node.name] = other
     nodes = [marked[name] for name in rivals]
     if (keeper := max([own, *nodes], key=lambda node: rank(node, now))) is not own:
-        return Decision(Need.PROMISE, rivals[keeper.name], keeper)
+        return Decision(Need.PROMISE, kin, rivals[keeper.name], keeper)
     need = Need.LONE if is_lone(pod, kin) else Need.REPLACEMENT
-    return Decision(need, dependants=frozenset(node.uid for node in nodes))
+    return Decision(need, kin, dependants=frozenset(node.uid for node in nodes))
 
 
 def standing(pod: Pod, node: Node, now: float) -> Standing:
@@ -96,7 +97,7 @@ def keep_until(pod: Pod, node: Node, now: float) -> float:
 
 def is_lone(pod: Pod, kin: Kin) -> bool:
     others = [other for other in kin.pods if not other.finished]
-    if any(other.deleted_at is None for other in others):
+    if any(other.is_live for other in others):
         return False
     if kin.replicas is not None:
         return kin.replicas <= 1

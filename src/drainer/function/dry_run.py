@@ -19,8 +19,8 @@ def dry_run(start: Checkpoint, services: Services) -> Reply:
     instance = InstanceView(services, start.instance_id, start.node)
     is_ours = membership(services, start.instance_id, start.named_group).is_ours
     node = instance.locate() if is_ours else None
-    policy, now = services.settings.policy, services.clock.now()
-    verdicts = plan(services.cluster, node, policy, now) if node else []
+    policy, clock = services.settings.policy, services.clock
+    verdicts = plan(services.cluster, node, policy, clock) if node else []
     skipped = [verdict for verdict in verdicts if verdict.action is Action.SKIP]
     remaining = [verdict for verdict in verdicts if verdict.action is not Action.SKIP]
     status = Status(Outcome.PLANNED if is_ours else Outcome.IGNORED, remaining)
