@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 
-from benchmarks import cold_start, head_to_head, report, scale, serving, siblings, size, wave
+from benchmarks import cold_start, head_to_head, pairs, report, scale, serving, siblings, size, wave
 from benchmarks.targets import targets
 from sandbox import ROOT, bundle, tools
 from sandbox.stack import Sandbox
@@ -12,7 +12,7 @@ from sandbox.stack import Sandbox
 RESULTS = ROOT / "build/bench.json"
 CASES = {
     "outages": serving.outages,
-    "pairs": serving.pairs,
+    "pairs": pairs.pairs,
     "small": head_to_head.small,
     "full": head_to_head.full,
     "budget": head_to_head.budget,

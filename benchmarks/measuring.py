@@ -10,16 +10,26 @@ from sandbox.stack import Sandbox
 
 RUNS = int(os.environ.get("RUNS") or 3)
 
+Run = Callable[[Scene], dict]
 
-def medians(box: Sandbox, run: Callable[[Scene], dict], runs: int = RUNS, worst=()) -> dict:
-    """Each run has a fresh scene. For the keys in `worst`, one bad run counts."""
-    samples = []
-    for _ in range(min(runs, RUNS)):
-        with closing(Scene(box)) as scene:
-            samples.append(run(scene))
+
+def medians(box: Sandbox, run: Run, runs: int = RUNS, worst=()) -> dict:
+    return in_turns(box, {"": run}, min(runs, RUNS), worst)[""]
+
+
+def in_turns(box: Sandbox, tools: dict[str, Run], runs: int = RUNS, worst=()) -> dict:
+    """Medians for each tool. Each run has a fresh scene. For the keys in `worst`, one counts."""
+    samples: dict[str, list[dict]] = {name: [] for name in tools}
+    for _ in range(runs):
+        for name, run in tools.items():
+            with closing(Scene(box)) as scene:
+                samples[name].append(run(scene))
     return {
-        key: round((max if key in worst else median)(sample[key] for sample in samples), 2)
-        for key in samples[0]
+        name: {
+            key: round((max if key in worst else median)(sample[key] for sample in own), 2)
+            for key in own[0]
+        }
+        for name, own in samples.items()
     }
 
 

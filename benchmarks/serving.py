@@ -1,21 +1,18 @@
-"""Seconds without a ready pod, and what keeping them at none costs."""
+"""Seconds without a ready pod."""
 
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from benchmarks.head_to_head import kubectl
-from benchmarks.measuring import drain, medians
 from sandbox.processes import until
-from sandbox.scene import Host, Scene
+from sandbox.scene import Scene
 from sandbox.stack import Sandbox
 from sandbox.uptime import Uptime
 from sandbox.workloads import STATEFUL
 
 START_SECONDS, LONE_START_SECONDS, LATE_SECONDS = 5, 2, 15
 SCENARIOS, KINDS = ("spare", "late", "wave"), ("pair", "stateful", "lone")
-PAIRS = 55
 
 
 def outages(box: Sandbox) -> dict:
@@ -69,25 +66,3 @@ def _fill(scene: Scene, copies: int) -> dict[str, int]:
     with ThreadPoolExecutor(len(apps)) as pool:
         list(pool.map(add, apps))
     return {app: replicas for app, (replicas, _) in apps.items()}
-
-
-def pairs(box: Sandbox) -> dict:
-    def measured(tool) -> dict:
-        def run(scene: Scene) -> dict:
-            host = scene.host()
-            with ThreadPoolExecutor(8) as pool:
-                names = (f"app-{number}" for number in range(PAIRS))
-                list(pool.map(lambda app: scene.apps.deployment(app, 2, start=1, stop=1), names))
-            scene.host()
-            uptime = Uptime(scene.api, scene.apps, is_live=False)
-            return {**tool(scene, host), "went_down": len(uptime.seconds_down())}
-
-        return medians(box, run, worst=["went_down", "whole_lists"])
-
-    return {"floor": 2, "drainer": measured(_drain), "kubectl": measured(kubectl)}
-
-
-def _drain(scene: Scene, host: Host) -> dict:
-    result = drain(scene, host)
-    whole = [call for call in scene.audit.calls("list", "pods") if "Selector=" not in call.uri]
-    return {**result, "whole_lists": len(whole)}

@@ -83,7 +83,7 @@ def _serving(results: dict) -> list[Target]:
     worst = max(each[kind] for each in ours for kind in ("pair", "stateful"))
     lone = results["outages"]["late"]["drainer"]["lone"]
     pairs, theirs = results["pairs"]["drainer"], results["pairs"]["kubectl"]
-    ratio = theirs["seconds"] / pairs["seconds"]
+    ratio, bare = theirs["seconds"] / pairs["seconds"], results["pairs"]["bare"]["seconds"]
     cost = f"{pairs['requests']:.0f}, {pairs['megabytes']:.0f} MB, {pairs['whole_lists']}"
     return [
         Target("Pairs and StatefulSets", "0 s without a ready pod", f"{worst} s", not worst),
@@ -97,7 +97,8 @@ def _serving(results: dict) -> list[Target]:
             "110 pods in 55 pairs",
             "none goes down, at 6 times kubectl's speed",
             f"{pairs['went_down']} against {theirs['went_down']:.0f}; {ratio:.1f} times, "
-            f"{pairs['seconds']:.1f} s against {theirs['seconds']:.1f} s",
+            f"{pairs['seconds']:.1f} s against {theirs['seconds']:.1f} s; "
+            f"a bare client {theirs['seconds'] / bare:.1f} times, {bare:.1f} s",
             ratio >= 6 and not pairs["went_down"],
         ),
         Target(
