@@ -187,6 +187,20 @@ def test_nothing_is_kept_where_it_is_not_wanted_or_cannot_help(scene, host, why)
     assert reply["workloads_down_count"] == (why not in ("setting", "dead node"))
 
 
+@pytest.mark.parametrize("keeps", [True, False])
+def test_only_keeping_reads_beyond_the_node_and_then_once_for_each_pair(scene, host, keeps):
+    for number in range(3):
+        scene.apps.deployment(f"app-{number}", 2)
+    scene.host()
+
+    assert scene.invoke(scene.terminate(host)[0], KEEP_SERVING=keeps)["outcome"] == "drained"
+
+    lists = [call.uri for call in scene.audit.calls("list", "pods")]
+    assert sum("metadata.name" in uri for uri in lists) == 3 * keeps
+    assert any("labelSelector" in call.uri for call in scene.audit.calls()) == keeps
+    assert all("nodeName%21%3D" in uri for uri in lists if "labelSelector" in uri)
+
+
 def test_a_stateful_sets_own_volumes_are_no_reason_not_to_wait(scene, host):
     for number in range(2):
         scene.apps.bound_claim(f"data-db-{number}")
