@@ -51,8 +51,9 @@ lock: .venv/installed
 	$(COMPILE) pyproject.toml requirements-dev.in -c src/requirements.txt \
 		--python-version 3.11 --universal -o requirements-dev.txt
 
+# Compiling every module takes longer than installing it, and most are never imported.
 .venv/installed: requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-compile -r requirements-dev.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
