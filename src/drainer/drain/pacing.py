@@ -13,7 +13,7 @@ from drainer.model.verdicts import Action, Answer, Reason, Refusal, Removal, Ver
 _MAX_OUTSTANDING = 128
 _MAX_RETRY_SECONDS = 30
 _MIN_PROBE_SECONDS = 5
-_SECOND_LOOK_SECONDS = 0.5
+_STAND_IN_RETRY_SECONDS = 0.5
 # Evictions that write one budget together conflict, and the API server sleeps 0.5 s on each.
 _SAME_BUDGET_GAP_SECONDS = 0.1
 _SPREAD_PER_RIVAL_SECONDS = 0.02
@@ -106,7 +106,7 @@ class Pacer:
             self._paused_until = max(self._paused_until, now + refusal.retry_after_seconds)
             attempts.retry_at = self._paused_until
         elif refusal.reason is Reason.LAST_READY:  # the gate decides again, from a fresh look
-            attempts.retry_at = now + _SECOND_LOOK_SECONDS
+            attempts.retry_at = now + _STAND_IN_RETRY_SECONDS
         else:
             pause = self._backoff_seconds(1, attempts.failures, now)
             attempts.retry_at = now + max(pause, refusal.retry_after_seconds)
