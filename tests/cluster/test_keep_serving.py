@@ -1,7 +1,5 @@
 """A workload's last ready pod stays while waiting can help."""
 
-import threading
-
 import pytest
 
 from drainer.cli.app import main
@@ -10,35 +8,7 @@ from sandbox.api import path
 from sandbox.processes import until
 from sandbox.uptime import Uptime
 from sandbox.workloads import STATEFUL, is_ready
-
-SPREAD = {
-    "topologySpreadConstraints": [
-        {
-            "maxSkew": 1,
-            "topologyKey": "kubernetes.io/hostname",
-            "whenUnsatisfiable": "DoNotSchedule",
-            "nodeTaintsPolicy": "Honor",
-            "labelSelector": {"matchLabels": {"app": "web"}},
-        }
-    ]
-}
-
-
-def reasons(reply):
-    return sorted(pod["reason"] for pod in reply["remaining"])
-
-
-def settled(scene, event, *expected, **settings):
-    """Steps until these are the reasons, and gives that reply."""
-    replies = [event]
-
-    def step():
-        replies.append(scene.step(replies[-1], **settings))
-        assert not replies[-1]["done"], replies[-1]
-        return reasons(replies[-1]) == sorted(expected)
-
-    until(step, f"the reasons {expected}")
-    return replies[-1]
+from tests.cluster.keeping import SPREAD, reasons, settled
 
 
 def stall_replacements(scene):
@@ -88,53 +58,6 @@ def test_the_wait_says_what_ails_the_replacement_and_ends_when_it_is_ready(scene
     scene.host()
 
     assert (scene.step(reply, 60)["outcome"], scene.metric("WorkloadsDown")) == ("drained", 0)
-
-
-def test_the_pod_that_stands_in_is_read_afresh_since_a_watch_can_lag(scene, host):
-    other = scene.host()
-    scene.apps.deployment("web", 2, **SPREAD)
-    [stand_in] = scene.apps.pods(other.node)
-
-    def fail_just_before(exchange):
-        scene.box.kubelet.set_state(stand_in, "Unready")
-        scene.proxy.forward(exchange)
-
-    scene.proxy.when("watch=true", scene.proxy.stay_silent)
-    scene.proxy.when("/pods?fieldSelector=metadata.name", fail_just_before, times=1)
-
-    running = scene.start(scene.terminate(host)[0], HANDOFF_AFTER_SECONDS=60)
-
-    scene.wait_for_log(f"{stand_in['metadata']['name']} is running, but not ready")
-    assert scene.audit.evictions() == []
-    scene.box.kubelet.set_state(stand_in, "Ready")
-    assert (running.result()["outcome"], scene.metric("WorkloadsDown")) == ("drained", 0)
-
-
-def test_a_stand_in_that_cannot_be_read_keeps_the_pod_but_only_until_the_limit(scene, host):
-    scene.host()
-    scene.apps.deployment("web", 2, **SPREAD)
-    looks = scene.proxy.when("/pods?fieldSelector=metadata.name", proxy.refuse(503, "not now"))
-
-    reply = scene.step(scene.terminate(host)[0], 60, KEEP_SERVING_SECONDS=5)
-
-    assert (reply["outcome"], 1 <= looks.hits <= 11) == ("drained", True)
-    assert "cannot be seen to serve in its place: Kubernetes answered 503" in scene.log()
-
-
-def test_an_eviction_whose_check_outlasts_the_invocation_is_not_sent(scene, host):
-    scene.host()
-    scene.apps.deployment("web", 2, **SPREAD)
-    is_over = threading.Event()
-    scene.proxy.when(
-        "/pods?fieldSelector=metadata.name", lambda e: (is_over.wait(), scene.proxy.forward(e))
-    )
-
-    scene.step(scene.terminate(host)[0], 2)
-    is_over.set()
-
-    until(lambda: any("metadata.name" in c.uri for c in scene.audit.calls("list", "pods")))
-    until(scene.box.function.is_at_rest, "the function's threads to end")
-    assert scene.audit.evictions() == []
 
 
 def test_a_stalled_rollout_is_one_workload(scene, host):
@@ -318,35 +241,6 @@ def test_the_node_that_has_longer_keeps_its_pod(scene, other):
 
     assert scene.invoke(scene.spot(spot))["outcome"] == "drained"
     assert [is_ready(pod) for pod in scene.apps.pods("a")] == [True]
-
-
-@pytest.mark.parametrize("sign", ["young instance", "young instance, custom names", "short group"])
-def test_a_lone_replica_waits_for_the_node_that_is_on_its_way(scene, sign):
-    name = "node-{id}" if "custom" in sign else ""
-    host = scene.host(name)
-    scene.apps.deployment("lone")
-    scene.apps.pod("bare", host.node)
-    event, _ = scene.terminate(host, replaced=sign == "short group")
-    if sign == "short group":
-        reply = settled(scene, event, "joining_node")
-        assert "short of its desired capacity" in reply["remaining"][0]["message"]
-        scene.moto_group().desired_capacity = 0  # attaching an instance raises it
-    new = scene.host(name, joins=False)
-    reply = settled(scene, event, "joining_node")
-    assert (new.id in reply["remaining"][0]["message"], scene.audit.evicted()) == (True, ["bare"])
-    running = scene.start(reply, HANDOFF_AFTER_SECONDS=60)
-
-    scene.add_node(new.node, new.id)
-
-    assert running.result()["outcome"] == "drained"
-    until(lambda: scene.apps.pods(new.node))
-
-
-def test_an_instance_that_never_joined_is_not_waited_for_once_it_is_old(scene, host):
-    scene.apps.deployment("lone")
-    scene.set_age(scene.host(joins=False), 601)
-
-    assert scene.step(scene.terminate(host)[0], 60)["outcome"] == "drained"
 
 
 def test_other_tools_annotations_can_ask_for_a_pod_to_be_left_to_finish(scene, host):

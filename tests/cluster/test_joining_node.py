@@ -1,0 +1,35 @@
+"""A lone replica waits for the node that is on its way."""
+
+import pytest
+
+from sandbox.processes import until
+from tests.cluster.keeping import settled
+
+
+@pytest.mark.parametrize("sign", ["young instance", "young instance, custom names", "short group"])
+def test_a_lone_replica_waits_for_the_node_that_is_on_its_way(scene, sign):
+    name = "node-{id}" if "custom" in sign else ""
+    host = scene.host(name)
+    scene.apps.deployment("lone")
+    scene.apps.pod("bare", host.node)
+    event, _ = scene.terminate(host, replaced=sign == "short group")
+    if sign == "short group":
+        reply = settled(scene, event, "joining_node")
+        assert "short of its desired capacity" in reply["remaining"][0]["message"]
+        scene.moto_group().desired_capacity = 0  # attaching an instance raises it
+    new = scene.host(name, joins=False)
+    reply = settled(scene, event, "joining_node")
+    assert (new.id in reply["remaining"][0]["message"], scene.audit.evicted()) == (True, ["bare"])
+    running = scene.start(reply, HANDOFF_AFTER_SECONDS=60)
+
+    scene.add_node(new.node, new.id)
+
+    assert running.result()["outcome"] == "drained"
+    until(lambda: scene.apps.pods(new.node))
+
+
+def test_an_instance_that_never_joined_is_not_waited_for_once_it_is_old(scene, host):
+    scene.apps.deployment("lone")
+    scene.set_age(scene.host(joins=False), 601)
+
+    assert scene.step(scene.terminate(host)[0], 60)["outcome"] == "drained"
