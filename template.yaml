@@ -167,11 +167,6 @@ Parameters:
     AllowedPattern: ^([-a-z0-9*?\[\]!, ]*[-a-z0-9*?\[\]!])? *$
     ConstraintDescription: takes globs in lower case, and cannot end in a comma. Quote a value that has a space, as docs/settings.md shows
     Description: Globs of namespaces whose pods are left alone.
-  Surge:
-    Type: String
-    Default: "false"
-    AllowedValues: ["true", "false", all]
-    Description: Start a single replica's replacement first, if a PDB blocks it or for all. Needs k8s/rbac-surge.yaml.
   ExcludeFromLoadBalancers:
     Type: String
     Default: "true"
@@ -373,7 +368,6 @@ Resources:
           RUNNING_JOBS: !Ref RunningJobs
           WAIT_NAMESPACES: !Ref WaitNamespaces
           SKIP_NAMESPACES: !Ref SkipNamespaces
-          SURGE: !Ref Surge
           EXCLUDE_FROM_LOAD_BALANCERS: !Ref ExcludeFromLoadBalancers
           WAIT_FOR_TARGET_GROUPS: !Ref WaitForTargetGroups
           WAIT_FOR_NEW_NODES: !Ref WaitForNewNodes

@@ -1,4 +1,4 @@
-# Turns on REPLACE_FIRST. Needs k8s/rbac.yaml, and Kubernetes 1.30 or later.
+# Turns on REPLACE_FIRST. Needs k8s/rbac.yaml.
 #
 # A drain detaches a pod from its ReplicaSet by moving its pod-template-hash to a label of ours, and
 # puts it back the same way. RBAC can only grant "patch pods", which would also allow changing an

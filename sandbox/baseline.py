@@ -33,7 +33,7 @@ class Baseline:
 
     def restore(self) -> None:
         # Admission goes first, since it could refuse the rest.
-        had_policies = _POLICIES in self._objects and bool(self._extra(_POLICIES))  # since 1.30
+        had_policies = bool(self._extra(_POLICIES))
         self._remove([kind for kind in self._objects if kind[0] == _ADMISSION])
         if had_policies:
             self._wait_for_admission()

@@ -49,7 +49,6 @@ locals {
     RUNNING_JOBS                = var.running_jobs
     WAIT_NAMESPACES             = join(",", var.wait_namespaces)
     SKIP_NAMESPACES             = join(",", var.skip_namespaces)
-    SURGE                       = var.surge
     EXCLUDE_FROM_LOAD_BALANCERS = var.exclude_from_load_balancers
     WAIT_FOR_TARGET_GROUPS      = var.wait_for_target_groups
     WAIT_FOR_NEW_NODES          = var.wait_for_new_nodes

@@ -379,18 +379,6 @@ variable "skip_namespaces" {
   }
 }
 
-variable "surge" {
-  description = "Start a single replica's replacement first, if a PDB blocks it or for all. Needs k8s/rbac-surge.yaml."
-  type        = string
-  default     = "false"
-  nullable    = false
-
-  validation {
-    condition     = contains(["false", "true", "all"], var.surge)
-    error_message = "surge takes false, true or all."
-  }
-}
-
 variable "exclude_from_load_balancers" {
   description = "Set the standard exclusion label once no pod is held back."
   type        = bool

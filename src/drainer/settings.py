@@ -186,7 +186,6 @@ def read_stack_name(environ: Mapping[str, str]) -> str:
 
 def read_policy(environ: Mapping[str, str]) -> Policy:
     read = _Reader(environ)
-    surge = read.choice("SURGE", "false", "true", "all")
     pairs = (item.partition("=") for item in read.items("WAIT_ANNOTATIONS", *_ANNOTATION))
     parallel = read.matching("MAX_PARALLEL_DRAINS", r"[1-9]\d{0,3}", "a number from 1 to 9999")
     return Policy(
@@ -196,8 +195,6 @@ def read_policy(environ: Mapping[str, str]) -> Policy:
         wait_for_jobs=read.choice("RUNNING_JOBS", "evict", "wait") == "wait",
         delete_on_deadline=read.choice("ON_DEADLINE", "leave", "delete") == "delete",
         wait_annotations=tuple((key.strip(), value.strip()) for key, _, value in pairs),
-        surge=surge != "false",
-        surge_all=surge == "all",
         keep_serving=read.flag("KEEP_SERVING", default=True),
         keep_serving_seconds=read.seconds(
             "KEEP_SERVING_SECONDS", Policy.keep_serving_seconds, 0, LONGEST_HOOK_SECONDS

@@ -1,11 +1,15 @@
 import pytest
 
-from sandbox import ROOT
+from drainer.kube.permissions import ESSENTIAL
+
+ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/node-drainer"
 
 
 @pytest.fixture
-def first_rbac(scene):
-    """The permissions of the first release, as after an update with no `kubectl apply`."""
-    scene.kubectl("apply", "--validate=false", "-f", ROOT / "tests/stored/release-1/rbac.yaml")
-    yield
-    scene.kubectl("apply", "--validate=false", "-f", ROOT / "k8s/rbac.yaml")
+def few_rights(scene):
+    """The function lacks every right that a drain can do without."""
+    rules = [
+        {"apiGroups": [each.group], "resources": [each.resource], "verbs": [each.verb]}
+        for each in ESSENTIAL
+    ]
+    scene.api.call("PATCH", ROLE, {"rules": rules})

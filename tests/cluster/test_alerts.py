@@ -160,7 +160,7 @@ def test_a_second_notice_reports_the_work_that_the_first_destroyed(scene, host):
     )
 
 
-def test_under_older_rbac_a_drain_does_without_events_on_pods(scene, host, first_rbac):
+def test_a_drain_that_may_not_post_events_on_pods_tries_once(scene, host, few_rights):
     scene.apps.deployment("web")
 
     assert scene.invoke(scene.terminate(host)[0])["outcome"] == "drained"

@@ -13,12 +13,12 @@ from tests.cluster.keeping import SPREAD, reasons, settled, stall_replacements
 EXTRAS = "node-drainer/extras"
 
 
-@pytest.mark.parametrize("rbac", ["current", "first"])
+@pytest.mark.parametrize("rights", ["all", "few"])
 def test_a_pair_and_a_stateful_set_stay_up_and_a_single_replica_is_named(
-    scene, host, rbac, request
+    scene, host, rights, request
 ):
-    if rbac == "first":
-        request.getfixturevalue("first_rbac")
+    if rights == "few":
+        request.getfixturevalue("few_rights")
     scene.apps.deployment("web", 2, start=1)
     scene.apps.deployment("db", 3, start=0.5, **STATEFUL)
     scene.apps.deployment("lone", start=1)
@@ -33,7 +33,7 @@ def test_a_pair_and_a_stateful_set_stay_up_and_a_single_replica_is_named(
     assert scene.metric("WorkloadsDown") == 1
     assert all("Selector=" in c.uri or c.namespace for c in scene.audit.calls("list", "pods"))
     [advice] = [c for c in scene.invoke({"drainer": "check"})["checks"] if "scale" in c["name"]]
-    assert (advice["ok"], "single replica" in advice["detail"]) == (True, rbac == "first")
+    assert advice["ok"] == (rights == "all")
 
 
 def test_the_wait_says_what_ails_the_replacement_and_ends_when_it_is_ready(scene, host):
@@ -112,10 +112,10 @@ def test_peers_are_read_by_label_and_confirmed_once_for_each_pair(scene, host, k
     assert all("Selector=" in uri for uri in lists)
 
 
-@pytest.mark.parametrize("rbac", ["current", "first"])
-def test_an_evicted_pod_and_its_replacement_are_not_noted_as_a_pair(scene, host, rbac, request):
-    if rbac == "first":
-        request.getfixturevalue("first_rbac")
+@pytest.mark.parametrize("rights", ["all", "few"])
+def test_an_evicted_pod_and_its_replacement_are_not_noted_as_a_pair(scene, host, rights, request):
+    if rights == "few":
+        request.getfixturevalue("few_rights")
     scene.apps.deployment("single", stop=600)
     spare = scene.host()
 
@@ -138,11 +138,13 @@ def test_a_stateful_sets_own_volumes_are_no_reason_not_to_wait(scene, host):
     assert scene.audit.evicted() == ["db-1"]
 
 
-@pytest.mark.parametrize("rbac", ["current", "first"])
+@pytest.mark.parametrize("rights", ["all", "few"])
 @pytest.mark.parametrize("across", ["invocations", "drains"])
-def test_a_pair_whose_replacement_is_not_created_is_no_single_replica(scene, across, rbac, request):
-    if rbac == "first":
-        request.getfixturevalue("first_rbac")
+def test_a_pair_whose_replacement_is_not_created_is_no_single_replica(
+    scene, across, rights, request
+):
+    if rights == "few":
+        request.getfixturevalue("few_rights")
     first = scene.host()
     last = scene.host() if across == "drains" else first
     scene.apps.deployment("web", 2, **SPREAD)
@@ -151,7 +153,7 @@ def test_a_pair_whose_replacement_is_not_created_is_no_single_replica(scene, acr
     uptime = Uptime(scene.api, scene.apps) if across == "invocations" else None
     if across == "drains":
         assert scene.invoke(scene.terminate(first)[0])["outcome"] == "drained"
-    if (across, rbac) == ("drains", "current"):
+    if (across, rights) == ("drains", "all"):
         scene.api.call("DELETE", path("nodes", name=first.node))  # and its drain state with it
     event = scene.terminate(last)[0]
     settled(scene, event, "last_ready")
@@ -167,7 +169,7 @@ def test_a_pair_whose_replacement_is_not_created_is_no_single_replica(scene, acr
 
 
 @pytest.mark.parametrize("waits_as", ["last_ready", "queued"])
-def test_the_note_of_a_pair_outlives_the_node_that_it_was_made_on(scene, first_rbac, waits_as):
+def test_the_note_of_a_pair_outlives_the_node_that_it_was_made_on(scene, few_rights, waits_as):
     first, last = scene.host(), scene.host()
     scene.apps.deployment("web", 2, **SPREAD)
     slow = scene.apps.pod("db", first.node, stop=600)

@@ -39,7 +39,7 @@ def statuses(scene, host):
     return [execution["status"] for execution in scene.finished_executions(host)]
 
 
-@pytest.mark.usefixtures("first_rbac", "host")
+@pytest.mark.usefixtures("few_rights", "host")
 def test_it_waits_for_the_node_then_for_ready_then_for_the_daemon_and_writes_nothing(scene):
     scene.apps.daemon_set("network")
     new, event, action = launch(scene, node="custom-{id}")

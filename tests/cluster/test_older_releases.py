@@ -1,4 +1,4 @@
-"""An update mid-drain: a released version's own code, from git, runs under that release's k8s/."""
+"""An update mid-drain: a released version's own code, from git, began it."""
 
 import subprocess
 
@@ -9,11 +9,15 @@ from sandbox.function import Function
 from sandbox.processes import until
 from tests.cluster.keeping import SPREAD, fewest_ready, reasons
 
-FIRST = "34282fbaa48dd8bdd64ebed72ad668fd1dabbe62"
-SECOND = "7eef2c14bc5b7afab318a01d93dedce34a55ad23"
+RELEASES = {
+    "1": "34282fbaa48dd8bdd64ebed72ad668fd1dabbe62",
+    "2": "7eef2c14bc5b7afab318a01d93dedce34a55ad23",
+    "3": "9e3a5ed60766b0cfe48229f57b21e3acf3817a43",
+}
 
-either_release = pytest.mark.parametrize("older", [FIRST, SECOND], ids=["1", "2"], indirect=True)
-second_release = pytest.mark.parametrize("older", [SECOND], ids=["2"], indirect=True)
+any_release = pytest.mark.parametrize("older", RELEASES.values(), ids=RELEASES, indirect=True)
+# Its invocations may still be running when today's code takes over.
+last_release = pytest.mark.parametrize("older", [RELEASES["3"]], ids=["3"], indirect=True)
 
 
 @pytest.fixture
@@ -22,11 +26,8 @@ def older(scene, request, tmp_path):
     git = ["git", "-C", ROOT]
     if subprocess.run([*git, "cat-file", "-e", request.param], check=False).returncode:
         pytest.skip("this needs a clone with its history")
-    archive = subprocess.check_output([*git, "archive", request.param, "src/drainer", "k8s"])
+    archive = subprocess.check_output([*git, "archive", request.param, "src/drainer"])
     subprocess.run(["tar", "-x", "-C", tmp_path], input=archive, check=True)
-    for name in ("rbac.yaml", "policy.yaml"):
-        if (file := tmp_path / "k8s" / name).exists():
-            scene.kubectl("apply", "--validate=false", "-f", file)
     box, function = scene.box, Function(scene.box.processes)
     function.bundle, function.invocations = tmp_path / "src", box.function.invocations
 
@@ -40,15 +41,9 @@ def older(scene, request, tmp_path):
     yield start
     function.halt()
     function.renew(0)
-    scene.grant("rbac")
 
 
-def is_recorded_by_older_code(scene, host):
-    annotations = scene.node(host.node)["metadata"].get("annotations", {})
-    return "node-drainer/marks" in annotations and '"records"' not in str(annotations)
-
-
-@either_release
+@any_release
 def test_a_drain_that_the_older_code_began_is_finished(scene, host, older):
     scene.apps.pod("web", host.node)
     scene.apps.blocked_pod("db", host.node)
@@ -56,7 +51,7 @@ def test_a_drain_that_the_older_code_began_is_finished(scene, host, older):
     for _ in range(30):
         if (reply := older(reply, 1).result())["remaining_count"] == 1:
             break
-    assert (reply["evicted"], is_recorded_by_older_code(scene, host)) == (1, True)
+    assert reply["evicted"] == 1
     scene.apps.unblock("db")
 
     reply = scene.step(reply, 60)
@@ -65,12 +60,12 @@ def test_a_drain_that_the_older_code_began_is_finished(scene, host, older):
     assert len(scene.verdicts()) == 1
 
 
-@either_release
+@last_release
 def test_older_and_newer_code_drain_one_node_and_do_not_fight_over_it(scene, host, older):
     scene.apps.blocked_pod("db", host.node)
     event, action = scene.terminate(host)
     running = [older(event, 100)]
-    until(lambda: is_recorded_by_older_code(scene, host))
+    until(lambda: scene.is_cordoned(host.node))
     reply = scene.step(scene.step(scene.spot(host), 2), 2)
     running.append(scene.start(reply, STATE_MACHINE_ARN=""))
 
@@ -81,7 +76,7 @@ def test_older_and_newer_code_drain_one_node_and_do_not_fight_over_it(scene, hos
     assert len(scene.audit.calls("patch", "nodes")) < 25
 
 
-@second_release
+@last_release
 @pytest.mark.parametrize("older_age", [0, 20], ids=["older code keeps", "newer code keeps"])
 def test_a_pair_stays_up_while_older_code_drains_its_other_node(scene, older, older_age):
     theirs, ours = scene.host(), scene.host()
@@ -98,7 +93,7 @@ def test_a_pair_stays_up_while_older_code_drains_its_other_node(scene, older, ol
     assert fewest() == {"web": 1}
 
 
-@second_release
+@last_release
 @pytest.mark.parametrize("holder", ["older", "newer"])
 def test_older_and_newer_code_share_one_queue(scene, older, holder):
     def newer(event, seconds):

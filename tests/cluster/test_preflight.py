@@ -59,6 +59,6 @@ def test_named_groups_fail_the_deployment_with_the_fix_until_rbac_is_applied(sce
     assert list(hooks) == [(scene.group, HOOK)]
 
 
-@pytest.mark.usefixtures("first_rbac")
-def test_the_first_releases_permissions_are_enough(scene, hooks):
+@pytest.mark.usefixtures("few_rights")
+def test_a_right_that_a_drain_can_do_without_withholds_no_hook(scene, hooks):
     assert (scene.deploy(), list(hooks)) == ("", [(scene.group, HOOK)])

@@ -7,12 +7,10 @@ import json
 
 import pytest
 
-from sandbox import proxy, tools
+from sandbox import proxy
 from sandbox.api import path
 from sandbox.processes import until
 from tests.cluster.keeping import fewest_ready, settled
-
-pytestmark = pytest.mark.skipif(tools.KUBERNETES < "1.30", reason="admission policies came in 1.30")
 
 EXTRAS = "node-drainer/extras"
 

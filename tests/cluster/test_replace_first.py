@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sandbox import tools
 from sandbox.api import Api, Refused, path
 from sandbox.authenticator import FUNCTION_USER
 from sandbox.processes import until
@@ -18,8 +17,6 @@ from tests.cluster.keeping import (
     settled,
     stall_replacements,
 )
-
-pytestmark = pytest.mark.skipif(tools.KUBERNETES < "1.30", reason="admission policies came in 1.30")
 
 HASH, MOVED = "pod-template-hash", "node-drainer/pod-template-hash"
 
@@ -42,16 +39,14 @@ def test_deployments_stay_at_full_strength_whatever_their_pdbs(scene, host):
     scene.apps.deployment("single", start=1)
     scene.apps.deployment("paused", start=1)
     scene.apps.patch("deployments", "paused", spec={"paused": True})
-    scene.grant("rbac-surge")
     scene.host()
     fewest = fewest_ready(scene)
 
-    reply = scene.invoke(scene.terminate(host)[0], SURGE="all")
+    reply = scene.invoke(scene.terminate(host)[0])
 
     assert (reply["outcome"], reply["evicted"], reply["workloads_down"]) == ("drained", 10, [])
     assert fewest() == {"six": 6, "whole": 2, "single": 1, "paused": 1}
     assert scene.audit.calls("patch", "pods")[-1].at < scene.audit.evictions()[0].at
-    assert scene.audit.calls("patch", "deployments") == []
 
 
 @pytest.mark.parametrize("limit", ["", 1])

@@ -2,8 +2,7 @@
 
 import pytest
 
-from drainer.kube.permissions import OPTIONAL
-from sandbox.authenticator import FUNCTION_USER
+from drainer.kube.permissions import BASE, ESSENTIAL, GRANTED_BY
 from sandbox.lifecycle import Hook
 
 KEY = "arn:aws:kms:us-east-1:123456789012:key/1234abcd"
@@ -50,27 +49,15 @@ def test_a_mistyped_kubeconfig_key_is_not_blamed_on_iam(scene):
     assert "Check KubeConfigObject" in told
 
 
-@pytest.mark.usefixtures("first_rbac")
-def test_the_first_releases_permissions_pass_and_check_says_what_more_would_give(scene, host):
-    found = findings(scene)
+@pytest.mark.usefixtures("few_rights")
+def test_check_and_the_sweep_name_each_right_that_is_missing(scene, host):
+    missing = {f"permission to {each}" for each in GRANTED_BY[BASE] if each not in ESSENTIAL}
 
-    assert (all(ok for ok, _ in found.values()), scene.sweep()["failed_checks"]) == (True, [])
-    assert OPTIONAL
-    for permission, gain in OPTIONAL.items():
-        assert found[f"permission to {permission}"][1].endswith(f"{gain}. Apply k8s/rbac.yaml.")
+    failed = {name: told for name, (ok, told) in findings(scene).items() if not ok}
 
-
-def test_surging_everything_may_be_granted_in_a_namespace_that_has_no_budget(scene, host):
-    scene.apps.deployment("web")
-    here = ["-n", scene.apps.namespace]
-    scene.kubectl("create", "role", "surge", *here, "--verb=patch", "--resource=deployments.apps")
-    scene.kubectl(
-        "create", "rolebinding", "surge", *here, "--role=surge", f"--user={FUNCTION_USER}"
-    )
-    name = "permission to patch deployments"
-
-    assert findings(scene, SURGE="all")[name] == (True, f"granted in {scene.apps.namespace}. ")
-    assert findings(scene, SURGE="true")[name][0] is False
+    assert (set(failed), len(missing)) == (missing, 7)
+    assert all("Apply k8s/rbac.yaml" in told for told in failed.values())
+    assert {each["name"] for each in scene.sweep()["failed_checks"]} == missing
 
 
 def test_other_termination_hooks_and_managed_node_groups_are_named_and_pass(scene, host):

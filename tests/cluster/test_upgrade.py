@@ -1,4 +1,4 @@
-"""A stack is updated mid-drain, and nobody has run `kubectl apply` since the first release."""
+"""A stack is updated mid-drain: what was stored before is read, or left as it is."""
 
 import json
 import time
@@ -28,7 +28,6 @@ def annotate(scene, host, marks):
     scene.api.call("PATCH", path("nodes", name=host.node), {"metadata": meta})
 
 
-@pytest.mark.usefixtures("first_rbac")
 def test_a_drain_that_the_first_release_began_is_finished(scene, host):
     scene.apps.deployment("web", 2)
     scene.host()

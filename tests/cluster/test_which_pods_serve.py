@@ -175,10 +175,10 @@ def test_a_replacement_behind_a_scheduling_gate_is_waited_for_and_named(scene, h
     assert (reply["outcome"], reply["workloads_down"]) == ("drained", [])
 
 
-@pytest.mark.parametrize("rbac", ["current", "first"])
-def test_a_stateful_set_with_no_pdb_moves_one_member_at_a_time(scene, host, rbac, request):
-    if rbac == "first":
-        request.getfixturevalue("first_rbac")
+@pytest.mark.parametrize("rights", ["all", "few"])
+def test_a_stateful_set_with_no_pdb_moves_one_member_at_a_time(scene, host, rights, request):
+    if rights == "few":
+        request.getfixturevalue("few_rights")
     scene.apps.deployment("db", 3, start=0.5, **STATEFUL)
     scene.host()
     fewest = fewest_ready(scene)

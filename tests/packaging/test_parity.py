@@ -45,7 +45,6 @@ ALL_CHANGED = EVERYTHING_ON | {
     "RunningJobs": "wait",
     "WaitNamespaces": "c,d*",
     "SkipNamespaces": "e",
-    "Surge": "all",
     "ReplaceFirst": "false",
     "MinReadySeconds": "15",
     "ExcludeFromLoadBalancers": "false",

@@ -7,14 +7,10 @@ from drainer.kube.permissions import GRANTED_BY, Permission
 from sandbox import ROOT
 
 
-@pytest.mark.parametrize(
-    "file",
-    sorted(set((ROOT / "k8s").glob("*.yaml")) - {ROOT / "k8s/policy.yaml"}),
-    ids=lambda file: file.name,
-)
+@pytest.mark.parametrize("file", sorted((ROOT / "k8s").glob("*.yaml")), ids=lambda file: file.name)
 def test_check_asks_for_exactly_what_each_rbac_file_grants(file):
     granted = {
-        Permission(verb, resource, group, role["metadata"].get("namespace", ""))
+        Permission(verb, resource, group)
         for role in yaml.safe_load_all(file.read_text())
         for rule in role.get("rules", ())
         for group in rule["apiGroups"]

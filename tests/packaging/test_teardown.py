@@ -57,7 +57,7 @@ def test_the_account_and_the_cluster_are_put_back(box):
         host = scene.host()
         scene.apps.deployment("web", 2, finalizers=["sandbox/stay"])
         scene.apps.bound_claim("data")
-        scene.grant("rbac-surge")
+        scene.grant("rbac-delete")
         kubectl("create", "rolebinding", "x", "--clusterrole=view", "--group=a", "-n", "default")
         api.call("DELETE", path("clusterrolebindings", name="node-drainer"))
         kubectl("patch", "clusterrole", "node-drainer", "-p", '{"rules": []}')

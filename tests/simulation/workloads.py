@@ -24,7 +24,7 @@ class Workloads:
     def add(self, nodes, kind="Deployment", labels=None):
         name = f"app-{len(self.fewest)}"
         self.fewest[name] = self._wanted[name] = len(nodes)
-        spec = Deployment(len(nodes), namespace="apps", name=name)
+        spec = Deployment(len(nodes))
         self._world.specs[name] = spec if kind == "Deployment" else WorkloadSpec(len(nodes))
         owner = Owner(kind, name, name)
         if kind == "Deployment":

@@ -90,7 +90,7 @@ def test_an_extension_moves_the_hold_and_writes_no_record(subject, times, kept_u
         (keeping(SPOT, 100), [POD], "the spot reclaim"),  # its grace period ends the hold first
         (keeping(MANUAL, 20), [], "keeps no pod"),
         (keeping(MANUAL, 5), [POD], "keeps no pod"),
-        (node(SPOT).with_state(older_record=DrainRecord(1, 20)), [POD], "the spot reclaim"),
+        (node(SPOT), [POD], "the spot reclaim"),
     ],
 )
 def test_an_extension_that_keeps_no_pod_longer_is_refused(subject, pods, told):

@@ -302,7 +302,7 @@ def test_where_anti_affinity_lets_a_replacement_run(rule, peer_namespace, spare,
 
 def deployed(pod_spec, others=None, *, strategy=None, **given):
     meta = {"labels": {"app": "web", "pod-template-hash": "1"}}
-    spec = Deployment(namespace="apps", name="web", **(strategy or {}))
+    spec = Deployment(**(strategy or {}))
     only = pod("web-1-a", kind="ReplicaSet", meta=meta, **pod_spec)
     [entry] = entries([only], others or [site("there")], spec=spec, **given)
     return entry

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from drainer.drain.availability.surge import objection
 from drainer.drain.eviction.pdbs import Pdbs
 from drainer.drain.rules import Situation, grace_for, judge, should_exclude
 from drainer.kube.objects import read_pdb
@@ -15,7 +14,6 @@ from drainer.model.decisions import Reason, Refusal
 from drainer.model.objects import Owner, Pdb, Pod
 from drainer.model.policy import Policy
 from drainer.model.selector import Selector, parse_selector
-from drainer.model.workloads import Deployment
 
 NOW = 1000
 JOB, DAEMON = Owner("Job", "job", "job"), Owner("DaemonSet", "agent", "agent")
@@ -187,22 +185,6 @@ def test_when_the_node_leaves_load_balancers(facts, around, excluded):
     assert (
         should_exclude(judge([pod(**facts)], situation(**around)), situation(**around)) == excluded
     )
-
-
-@pytest.mark.parametrize(
-    ("facts", "why"),
-    [
-        ({}, None),
-        ({"max_unavailable": "99%", "max_surge": "1%"}, None),
-        ({"max_unavailable": 0, "max_surge": 1}, None),
-        ({"max_unavailable": "100%"}, "has a maxUnavailable that does not resolve to 0"),
-        ({"max_surge": 0}, "has a maxUnavailable that does not resolve to 0"),
-        ({"replicas": 2}, "has 2 replicas, not 1"),
-        ({"pinned": True}, "pins its pod to this node"),
-    ],
-)
-def test_when_a_rollout_is_safe(facts, why):
-    assert objection(Deployment(namespace="apps", name="web", **facts)) == why
 
 
 @pytest.mark.parametrize(

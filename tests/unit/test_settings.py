@@ -22,13 +22,13 @@ def test_case_and_spaces_do_not_matter():
         "AUTO_SCALING_GROUPS": " a , b c,spot-*,a,",
         "TIMEOUT_RESULT": "abandon",
         "ON_REBALANCE": "Drain ",
-        "SURGE": "TRUE",
+        "KEEP_SERVING": "FALSE",
         "DRAIN_TIMEOUT_SECONDS": " 90\n",
     }
     settings = read_settings(typed)
     assert settings.groups == ("a", "b c", "spot-*")
     assert (settings.timeout_result, settings.on_rebalance) == ("ABANDON", "drain")
-    assert (settings.policy.surge, settings.drain_timeout_seconds) == (True, 90)
+    assert (settings.policy.keep_serving, settings.drain_timeout_seconds) == (False, 90)
     owned = [
         n for n in ("a", "ab", "spot-1", "A") if any(names_group(p, n) for p in settings.groups)
     ]

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from unittest.mock import ANY
 
 import pytest
 
@@ -64,13 +65,13 @@ def test_marks_of_version_1_are_written_as_they_were():
     )
 
 
-def test_extras_of_version_1_open_whole_and_are_written_as_they_were():
+def test_extras_of_version_1_open_whole_and_each_drain_gets_the_shared_record():
     stored = {
         MARKS: (STORED / "marks-v1.json").read_text(),
         EXTRAS: (STORED / "extras-v1.json").read_text(),
     }
     state = read_drain_state(stored)
-    assert (len(state.notices), len(state.commands), state.older_record) == (
+    assert (len(state.notices), len(state.commands), state.records["hook-0c3b7d92a1e8"]) == (
         3,
         1,
         DrainRecord(1768469401, 1768469701, QueueSlot(SlotStage.HELD, 1768469401, 1768469431)),
@@ -82,22 +83,26 @@ def test_extras_of_version_1_open_whole_and_are_written_as_they_were():
     )
     expected = json.loads(stored[EXTRAS])
     del expected["drain"]["keeps_for"]  # a promise, which must not outlive the drain that made it
-    assert json.loads(write_drain_state(state)[EXTRAS]) == expected
+    del expected["drain"]["turn"]
+    written = write_drain_state(state)
+    assert json.loads(written[EXTRAS]) == {**expected, "records": ANY}
+    assert read_drain_state(written) == state
 
 
-def test_each_drains_own_record_opens_whole_and_is_summed_up_for_the_second_release():
+def test_each_drains_own_record_opens_whole_and_outranks_the_shared_one():
     stored = {
         MARKS: (STORED / "marks-v1.json").read_text(),
         EXTRAS: (STORED / "extras-v1-records.json").read_text(),
     }
     state = read_drain_state(stored)
     slot = QueueSlot(SlotStage.HELD, 1768469412, 1768469442)
-    assert (state.records["hook-0c3b7d92a1e8"], state.older_record, state.unknown) == (
+    assert (state.records["hook-0c3b7d92a1e8"], state.unknown) == (
         DrainRecord(1768469401, 1768469701, slot, 1768469443),
-        None,
-        {},
+        {EXTRAS: {"drain": {"restarted": ANY}}},
     )
-    assert json.loads(write_drain_state(state)[EXTRAS]) == json.loads(stored[EXTRAS])
+    expected = json.loads(stored[EXTRAS])
+    del expected["drain"]["turn"]
+    assert json.loads(write_drain_state(state)[EXTRAS]) == expected
 
 
 def test_an_alert_and_destroyed_work_open_whole():

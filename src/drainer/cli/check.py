@@ -23,7 +23,7 @@ def check(options: Options) -> int:
     stack = options.stack_name or DEFAULT_STACK
     function = stacks.function_of(options.account, stack)
     answer = stacks.invoke(options.account, function, dict(CHECK_EVENT))
-    findings, settings = answer["checks"], answer.get("settings", {})  # older releases send none
+    findings, settings = answer["checks"], answer["settings"]
     failed = sum(not finding["ok"] for finding in findings)
     cluster = None
     with suppress(DrainerError):  # the caller may invoke the function but not read its settings

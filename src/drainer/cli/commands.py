@@ -52,10 +52,7 @@ def extend(options: Options, target: str, seconds: float) -> int:
     node, has_deadline = writer.node, moved.at < NEVER
     held = [each for each in _remaining(options, node) if each.until]
     if any(n.traits.holds_instance and n.limit >= NEVER for n in commands.under_way(node, now)):
-        output.warn(
-            "the function has not recorded the hook's global timeout, which may come sooner. "
-            "A stack that is older than this command obeys no operator commands"
-        )
+        output.warn("the hook's global timeout is not recorded yet, and may come sooner")
     if options.output != "json":
         ends = [(each.pod.path, in_time(each.until or 0, now)) for each in held]
         output.print_table(("POD", "HOLD ENDS"), ends)

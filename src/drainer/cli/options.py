@@ -189,12 +189,6 @@ rule_options = all_of(
         "Start Deployments' replacements before evicting. Turns on --keep-serving.",
     ),
     _rule(
-        "--surge",
-        "SURGE",
-        "[=all]",
-        "Restart a single-replica Deployment if a PDB blocks it; with =all, always.",
-    ),
-    _rule(
         "--pod-selector",
         "POD_SELECTOR",
         "SELECTOR",

@@ -16,7 +16,7 @@ _SWITCHES = (
     "--yes",
 )
 # These take a value only after `=`, so that a TARGET can follow them.
-_RULE_SWITCHES = ("--surge", "--keep-serving", "--replace-first", "--exclude-from-load-balancers")
+_RULE_SWITCHES = ("--keep-serving", "--replace-first", "--exclude-from-load-balancers")
 _SHORT_OPTIONS = {"-o": "--output", "-l": "--selector", "-n": "--namespace"}
 
 

@@ -105,8 +105,8 @@ def _plans(
     # A manual drain's flags are not known, but its record says whether it keeps pods.
     for by_hand, policy in ((True, replace(stacks, keep_serving=True)), (False, stacks)):
         if own := [drain for drain in evicting if drain[1].traits.by_hand == by_hand]:
-            # Only what has been detached or restarted already is to be shown as such.
-            policy = replace(policy, replace_first=False, surge=False)
+            # Only what has been detached already is to be shown as such.
+            policy = replace(policy, replace_first=False)
             try:
                 plans += Planner(options.cluster, policy, options.clock).plan(own, together=False)
             except ApiError as error:

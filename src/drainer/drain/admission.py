@@ -91,10 +91,8 @@ class Admission:
     def first_record(self) -> DrainRecord:
         """The record to write where the Node has none. A drain that has started stays so."""
         now, recorder = self._clock.now(), self._recorder
-        older = recorder.node.drain_state.older_record if self._resumed.cordoned_at else None
-        record = older or DrainRecord()
-        if started_at := self._resumed.timers.started_at or record.started_at:
-            return recorder.started(record, min(started_at, now))
+        if started_at := self._resumed.timers.started_at:
+            return recorder.started(DrainRecord(), min(started_at, now))
         return (
             self._queue.first_record(now) if self._queue else recorder.started(DrainRecord(), now)
         )
@@ -119,7 +117,7 @@ class Admission:
     def preview(self, notice: Notice, pods: Sequence[Pod], situation: Situation) -> list[Decision]:
         """The decisions for a drain that ends now, and so must start nothing."""
         self._last_seen = pods, situation
-        policy = replace(self._policy, replace_first=False, surge=False)
+        policy = replace(self._policy, replace_first=False)
         [plan] = Planner(self._cluster, policy, self._clock).plan([(self._recorder.node, notice)])
         return plan.decisions
 

@@ -11,7 +11,6 @@ from drainer.drain.availability.outages import Outages
 from drainer.drain.availability.peers import Peers
 from drainer.drain.availability.replace_first import ReplaceFirst
 from drainer.drain.availability.serving import Memo, Nodes, gets_traffic
-from drainer.drain.availability.surge import Surge
 from drainer.drain.node.recorder import Recorder
 from drainer.drain.ports import Cluster
 from drainer.drain.rules import Situation
@@ -46,7 +45,6 @@ class Gates:
         self.keep_serving = KeepServing(peers, recorder, outranked_since or {})
         self._gates: tuple[Gate, ...] = (
             self.replace_first,
-            Surge(cluster, peers.lookups, recorder, clock),
             self.keep_serving,
         )
         self._recorder, self._peers, self._marked, self._joining = recorder, peers, marked, joining
@@ -87,7 +85,7 @@ class Gates:
             error = caught
         self.copy_notes(pods)
         groups = self._peers.groups(
-            pods, self._recorder.notes.replicated, with_specs=policy.keeps_pods or policy.surge
+            pods, self._recorder.notes.replicated, with_specs=policy.keep_serving
         )
         # Only workloads that still serve here are noted. After an eviction, the terminating pod and
         # its replacement would make a single replica look like a pair.

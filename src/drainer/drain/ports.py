@@ -17,7 +17,7 @@ from drainer.model.objects import (
     Workload,
 )
 from drainer.model.placement import Placed, Site
-from drainer.model.workloads import Deployment, ReplicaSet, Service, WorkloadSpec
+from drainer.model.workloads import ReplicaSet, Service, WorkloadSpec
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -98,8 +98,6 @@ class Cluster(Protocol):
 
     def evict(self, pod: Pod) -> Answer:
         """One try, outside any drain."""
-
-    def restart(self, deployment: Deployment, drain_key: str) -> None: ...
 
     def post_event(self, event: Event, *, update: bool = False) -> None: ...
 

@@ -24,9 +24,8 @@ class Preflight:
         """Raises CannotDrain, with the cause and its fix."""
         if self._has_passed:
             return
-        needed = permissions.GRANTED_BY[permissions.BASE]
         try:
-            for permission in (each for each in needed if each not in permissions.OPTIONAL):
+            for permission in permissions.ESSENTIAL:
                 if not self._cluster.allows(permission):
                     fix = f"Apply {permissions.BASE}, and map its role to the group node-drainer."
                     raise DrainerError(f"it may not {permission}", fix=fix)

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
-from drainer.errors import Conflict, Unavailable
+from drainer.errors import Conflict
 from drainer.kube import listings, objects, placement, workloads
 from drainer.kube.events import event_body
 from drainer.kube.node_watch import KubeNodeWatch
-from drainer.kube.permissions import DETACH, GROUP, SURGE, Permission
+from drainer.kube.permissions import DETACH, GROUP, Permission
 from drainer.kube.pods import detach_patch, read_pod, reattach_patch
 from drainer.kube.removals import remove
 from drainer.kube.transport import CALL_SECONDS, ApiError, Json, Request, Transport
@@ -27,7 +27,7 @@ from drainer.model.objects import (
 )
 from drainer.model.placement import Placed, Site, Terms
 from drainer.model.policy import Policy
-from drainer.model.workloads import Deployment, ReplicaSet, Service, WorkloadSpec
+from drainer.model.workloads import ReplicaSet, Service, WorkloadSpec
 
 _EVENT_SECONDS = 2  # an Event is not worth holding up a drain
 _SPEC_READERS = {
@@ -137,16 +137,6 @@ class KubeCluster:
         raw = self.transport.get(path)
         return objects.read_pvc(raw) if raw else None
 
-    def restart(self, deployment: Deployment, drain_key: str) -> None:
-        path = _path_of(Workload(deployment.namespace, "Deployment", deployment.name))
-        patch = workloads.restart_patch(deployment, drain_key, self.transport.clock.now())
-        try:
-            self._write(Request("PATCH", path, body=patch))
-        except ApiError as error:
-            if error.status == 403 and error.denied:
-                raise Unavailable(error.cause, fix=f"Apply {SURGE}.", is_permanent=True) from None
-            raise
-
     def post_event(self, event: Event, *, update: bool = False) -> None:
         """`update` says that the Event probably exists. A pod's is updated whenever it does."""
         body = event_body(event)
@@ -162,26 +152,25 @@ class KubeCluster:
     def follow(self, node: Node) -> KubeNodeWatch:
         return KubeNodeWatch(self.transport, node, self._keys)
 
-    def allows(self, permission: Permission, namespace: str = "") -> bool:
+    def allows(self, permission: Permission) -> bool:
         """Whether the caller has the permission."""
-        return self._review("selfsubjectaccessreviews", permission, namespace)
+        return self._review("selfsubjectaccessreviews", permission)
 
     def allows_function(self, permission: Permission) -> bool:
         """Whether the function has it. A caller who may not ask that is answered for itself."""
         with self._noting_denial(("", "SubjectAccessReview")):
-            return self._review("subjectaccessreviews", permission, "", groups=[GROUP])
+            return self._review("subjectaccessreviews", permission, groups=[GROUP])
         with self._noting_denial(("", "SubjectAccessReview")):
             return self.allows(permission)
         return False
 
-    def _review(self, kind: str, permission: Permission, namespace: str, **subject: object) -> bool:
+    def _review(self, kind: str, permission: Permission, **subject: object) -> bool:
         resource, _, subresource = permission.resource.partition("/")
         attributes = {
             "verb": permission.verb,
             "group": permission.group,
             "resource": resource,
             "subresource": subresource,
-            "namespace": namespace or permission.namespace,
         }
         body = {"spec": {"resourceAttributes": attributes, **subject}}
         path = f"/apis/authorization.k8s.io/v1/{kind}"
@@ -193,7 +182,7 @@ class KubeCluster:
 
     @contextmanager
     def _noting_denial(self, scope: tuple[str, str]) -> Iterator[None]:
-        """For reads that older RBAC does not grant, and that a drain can do without."""
+        """For reads that a drain or a plan can do without."""
         try:
             yield
         except ApiError as error:

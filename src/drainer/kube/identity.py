@@ -10,7 +10,7 @@ def who_am_i(transport: Transport) -> str:
     try:
         review = transport.call(Request("POST", _REVIEWS, body={}))
     except ApiError as error:
-        if error.status not in (403, 404):  # turned off, or older than Kubernetes 1.28
+        if error.status not in (403, 404):  # the review may be forbidden, or turned off
             raise
         return "an unknown user"
     return plain(review["status"]["userInfo"]["username"])

@@ -1,4 +1,4 @@
-"""The JSON of controllers and Services to values, and the patch that restarts a Deployment."""
+"""The JSON of controllers and Services to values."""
 
 from typing import Any
 
@@ -8,9 +8,7 @@ from drainer.kube.pods import HOSTNAME
 from drainer.kube.transport import Json
 from drainer.model.selector import Selector, parse_selector
 from drainer.model.workloads import Deployment, ReplicaSet, Service, WorkloadSpec
-from drainer.text import plain, timestamp
-
-_RESTARTED_FOR = "node-drainer/restarted-for"
+from drainer.text import plain
 
 
 def read_scale(raw: Json) -> WorkloadSpec:
@@ -26,31 +24,12 @@ def read_stateful_set(raw: Json) -> WorkloadSpec:
 
 
 def read_deployment(raw: Json) -> Deployment:
-    meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
-    rolling = spec["strategy"].get("rollingUpdate", {})
-    is_settled = status.get("observedGeneration", 0) >= meta["generation"] and (
-        status.get("replicas", 0) == status.get("updatedReplicas", 0) == spec["replicas"]
-    )
+    strategy = raw["spec"]["strategy"]
     return Deployment(
-        **_common_fields(spec),
-        namespace=meta["namespace"],
-        name=meta["name"],
-        version=meta["resourceVersion"],
-        recreates=spec["strategy"]["type"] == "Recreate",
-        max_unavailable=rolling.get("maxUnavailable", "25%"),
-        max_surge=rolling.get("maxSurge", "25%"),
-        paused=spec.get("paused", False),
-        rolling_out=not is_settled,
-        restarted_for=spec["template"]["metadata"].get("annotations", {}).get(_RESTARTED_FOR, ""),
+        **_common_fields(raw["spec"]),
+        recreates=strategy["type"] == "Recreate",
+        max_surge=strategy.get("rollingUpdate", {}).get("maxSurge", "25%"),
     )
-
-
-def restart_patch(deployment: Deployment, drain_key: str, now: float) -> Json:
-    annotations = {"kubectl.kubernetes.io/restartedAt": timestamp(now), _RESTARTED_FOR: drain_key}
-    return {
-        "metadata": {"resourceVersion": deployment.version},  # the version that was found safe
-        "spec": {"template": {"metadata": {"annotations": annotations}}},
-    }
 
 
 def read_replica_set(raw: Json) -> ReplicaSet:

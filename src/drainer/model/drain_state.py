@@ -42,8 +42,7 @@ class WorkloadNotes:
 
     down: frozenset[str] = frozenset()  # lost their last serving pod; by name
     destroyed: frozenset[str] = frozenset()  # running Jobs' pods and pods with no owner; by name
-    replicated: frozenset[str] = frozenset()  # seen with several pods; by tag, like the next two
-    restarted: frozenset[str] = frozenset()  # by a surge
+    replicated: frozenset[str] = frozenset()  # seen with several pods; by tag, like the next
     evict_first: frozenset[str] = frozenset()  # no replacement can start beside the old pod
 
     def __or__(self, other: "WorkloadNotes") -> "WorkloadNotes":
@@ -67,7 +66,6 @@ class DrainState:
     notices: tuple[Notice, ...] = ()  # at most one for each source, but for scheduled maintenance
     commands: tuple[OperatorCommand, ...] = ()  # oldest first
     records: Mapping[str, DrainRecord] = field(default_factory=dict)  # by the notice's key
-    older_record: DrainRecord | None = None  # the one record that an older release's drains share
     outcome: str = ""
     result_reporter: str = ""  # the invocation that set the outcome, until it has reported it
     alerted_drain_id: str = ""  # the drain that has been reported as blocked
@@ -136,7 +134,7 @@ class DrainState:
         if not self.drain_id or (self.outcome and self.recorded(notice) not in self.standing):
             state = replace(self, drain_id=notice.key, outcome="", result_reporter="")
             records = {key: each for key, each in self.records.items() if key != notice.key}
-            state = replace(state, records=records, older_record=None, notes=WorkloadNotes())
+            state = replace(state, records=records, notes=WorkloadNotes())
         left_service = self.left_service or notice.traits.leaves_service
         return replace(state.with_notice(notice), left_service=left_service)
 

@@ -14,8 +14,6 @@ class Policy:
     wait_annotations: tuple[tuple[str, str], ...] = ()
     wait_for_jobs: bool = False
     delete_on_deadline: bool = False
-    surge: bool = False  # restart a single replica that a PDB blocks
-    surge_all: bool = False  # also restart single replicas that no PDB blocks
     keep_serving: bool = True
     keep_serving_seconds: int = 300
     replace_first: bool = True  # only with keep_serving, and where the cluster allows it
@@ -23,8 +21,3 @@ class Policy:
     max_parallel: int | None = None  # None is no limit
     exclude_from_load_balancers: bool = True
     grace_seconds: int | None = None  # None leaves each pod its own grace period
-
-    @property
-    def keeps_pods(self) -> bool:
-        """Whether any gate may hold a pod until its replacement is ready."""
-        return self.keep_serving or self.surge_all

@@ -15,17 +15,10 @@ class WorkloadSpec:
     pinned: bool = False  # its pod template names one node
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Deployment(WorkloadSpec):
-    namespace: str
-    name: str
-    version: str = ""
     recreates: bool = False  # its strategy is Recreate
-    max_unavailable: int | str = "25%"
     max_surge: int | str = "25%"
-    paused: bool = False
-    rolling_out: bool = False
-    restarted_for: str = ""  # the drain that last restarted it
 
     @property
     def may_surge(self) -> bool:

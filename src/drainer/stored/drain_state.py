@@ -1,7 +1,6 @@
 """The drain state on a Node, version 1, in two annotations.
 
-The first release drops fields that it does not know from `MARKS`, and erases all of it for a source
-that it does not know. Whatever has been added since is therefore kept in `EXTRAS`.
+`MARKS` has a fixed set of fields and of notice sources. Everything else is in `EXTRAS`.
 """
 
 import json
@@ -27,14 +26,14 @@ from drainer.stored.fields import (
     with_unknown,
 )
 from drainer.stored.notice import SOURCES, read_notice, write_additions, write_notice
-from drainer.stored.records import read_records, with_older_record, write_older_record, write_record
+from drainer.stored.records import read_records, with_shared_record, write_record
 
 log = logging.getLogger(__name__)
 
 MARKS, EXTRAS = "node-drainer/marks", "node-drainer/extras"
 VERSION = 1
 _FIRST_SOURCES = ("hook", "spot", "rebalance", "manual")
-_NOTE_KINDS = ("replicated", "down", "destroyed", "restarted", "evict_first")
+_NOTE_KINDS = ("replicated", "down", "destroyed", "evict_first")
 _COMMANDS = {
     "extend": CommandKind.EXTEND,
     "release": CommandKind.RELEASE,
@@ -53,9 +52,9 @@ def read_drain_state(annotations: Mapping[str, str]) -> DrainState:
     commands, foreign_commands = read_commands(extras)
     drain_id = base.take("drain_id", text(), "")
     drain = extras.part("drain")
-    if drain.take("id", text(), "") != drain_id:  # the first release has begun a new drain
+    if drain.take("id", text(), "") != drain_id:  # it is left over from an earlier drain
         drain = extras.part("drain")
-    drain.take("keeps_for", anything, None)  # an older release's promise, which no drain needs now
+    drain.take("keeps_for", anything, None)  # part of the format, but no drain uses it
     state = DrainState(
         instance_id=base.take("instance_id", text(), ""),
         cordoned=base.take("cordoned", flag, False),
@@ -75,7 +74,7 @@ def read_drain_state(annotations: Mapping[str, str]) -> DrainState:
             **{kind: frozenset(drain.maybe(kind, each(text())) or ()) for kind in _NOTE_KINDS}
         ),
     )
-    state = with_older_record(state, drain.take("turn", anything, None))
+    state = with_shared_record(state, drain.take("turn", anything, None))
     unknown = {
         MARKS: base.unknown() | if_set(notices=foreign),
         EXTRAS: extras.unknown() | if_set(notices=more_foreign, orders=foreign_commands),
@@ -109,7 +108,6 @@ def write_drain_state(state: DrainState) -> dict[str, str | None]:
             id=state.drain_id,
             teller=state.result_reporter,
             alerted=state.alerted_drain_id,
-            turn=write_older_record(state),
             **{kind: sorted(getattr(state.notes, kind)) for kind in _NOTE_KINDS},
         ),
     )

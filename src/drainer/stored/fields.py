@@ -63,7 +63,7 @@ def with_unknown(known: Json, unknown: Mapping[str, Any]) -> Json:
 
 
 def if_set(**values: object) -> Json:
-    """Leaves out empty values, so a document that needs no newer field keeps its older form."""
+    """Leaves out empty values, which a reader takes for their defaults."""
     return {name: value for name, value in values.items() if value}
 
 

@@ -55,7 +55,7 @@ def write_notice(notice: Notice) -> Json:
 
 
 def write_additions(notice: Notice) -> Json:
-    """The newer fields. They are stored apart, since the first release would drop them."""
+    """The fields that the `marks` annotation has no place for."""
     return if_set(
         limit=notice.limit < NEVER and notice.limit,
         cordon_only=not notice.evicts,

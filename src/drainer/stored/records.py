@@ -1,9 +1,4 @@
-"""Each drain's record, as the Node's `extras` annotation holds it.
-
-The second release has one record for all of a node's drains, under `drain.turn`. Its drains may
-still run during an upgrade, here or on other nodes. So that record stands for every notice that has
-none of its own, and while there is no such notice it is written as a summary of the others.
-"""
+"""Each drain's record, as the Node's `extras` annotation holds it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +9,7 @@ from drainer.model.notice import LONGEST_HOOK_SECONDS
 from drainer.stored.fields import Damaged, Fields, Json, if_set, moment, text, with_unknown
 
 _STAGES = {"waiting": SlotStage.WAITING, "acquiring": SlotStage.ACQUIRING, "held": SlotStage.HELD}
-_OLDER_STAGES = dict(zip(("queued", "claimed", "evicting"), _STAGES.values(), strict=True))
+_TURN_STAGES = dict(zip(("queued", "claimed", "evicting"), _STAGES.values(), strict=True))
 
 
 def read_records(stored: Mapping[str, object]) -> dict[str, DrainRecord]:
@@ -38,44 +33,25 @@ def write_record(record: DrainRecord) -> Json:
     known = if_set(
         started_at=record.started_at,
         keeps_until=record.keeps_until,
-        slot=record.slot and _write_slot(record.slot, _STAGES),
+        slot=record.slot and _write_slot(record.slot),
         detached_until=record.detached_until,
     )
     return with_unknown(known, record.unknown)
 
 
-def with_older_record(state: DrainState, stored: object) -> DrainState:
-    if _has_older_drain(state):
-        with suppress(Damaged):
-            fields = Fields(stored, "turn")
-            slot = _read_slot(fields, _OLDER_STAGES)
-            record = DrainRecord(
-                started_at=slot.since if slot.stage is SlotStage.HELD else None,
-                keeps_until=_read_keeps_until(fields, slot.since),
-                slot=slot if slot.lease_until else None,
-            )
-            return replace(state, older_record=record)
+def with_shared_record(state: DrainState, stored: object) -> DrainState:
+    """`drain.turn` is one record for all of a node's drains. Each that has no other gets a copy."""
+    with suppress(Damaged):
+        fields = Fields(stored, "turn")
+        slot = _read_slot(fields, _TURN_STAGES)
+        record = DrainRecord(
+            started_at=slot.since if slot.stage is SlotStage.HELD else None,
+            keeps_until=_read_keeps_until(fields, slot.since),
+            slot=slot if slot.lease_until else None,
+        )
+        copies = {each.key: record for each in state.standing if each.evicts and not each.ended}
+        return replace(state, records={**copies, **state.records})
     return state
-
-
-def write_older_record(state: DrainState) -> Json | None:
-    records = [state.records.get(notice.key) for notice in state.standing if not notice.ended]
-    if _has_older_drain(state) and state.older_record:
-        records = [state.older_record]
-    furthest = max(
-        filter(None, records), key=lambda r: (bool(r.started_at), r.keeps_until), default=None
-    )
-    if furthest is None:
-        return None
-    slot = furthest.slot or QueueSlot(SlotStage.WAITING, 0, 0)
-    if furthest.started_at:  # there, the stage also says whether the drain has started
-        lease_until = 0 if slot.stage is SlotStage.WAITING else slot.lease_until
-        slot = QueueSlot(SlotStage.HELD, furthest.started_at, lease_until)
-    return _write_slot(slot, _OLDER_STAGES) | if_set(keeps_until=furthest.keeps_until)
-
-
-def _has_older_drain(state: DrainState) -> bool:
-    return any(n.evicts and not n.ended and n.key not in state.records for n in state.standing)
 
 
 def _read_keeps_until(fields: Fields, started_at: float) -> float:
@@ -90,6 +66,6 @@ def _read_slot(fields: Fields, stages: Mapping[str, SlotStage]) -> QueueSlot:
     )
 
 
-def _write_slot(slot: QueueSlot, stages: Mapping[str, SlotStage]) -> Json:
-    [name] = (name for name, stage in stages.items() if stage is slot.stage)
+def _write_slot(slot: QueueSlot) -> Json:
+    [name] = (name for name, stage in _STAGES.items() if stage is slot.stage)
     return {"stage": name, "since": slot.since, **if_set(lease_until=slot.lease_until)}

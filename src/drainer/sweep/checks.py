@@ -65,9 +65,7 @@ def run(
 
     reached = attempt("cluster", access.required(services))
     if reached and thorough:
-        attempt("optional permissions", access.optional(services))
         attempt("permission to replace first", access.to_replace_first(services))
-        attempt("permissions to surge", access.to_surge(services))
     if groups is not None:
         findings += group_checks.missing_groups(services, groups, thorough=thorough)
         start = len(findings)

@@ -59,7 +59,6 @@ def reconcile(services: Services, marked: Sequence[Node], findings: list[Finding
     done, nodes = Done(), marked
     if services.settings.after_shutdown == "taint":
         with attempting("finding machines that are off", findings):
-            # This also finds a taint of ours whose Node the first release's sweep has unlabelled.
             nodes = list(services.cluster.nodes())
     with attempting("finding machines that are on again", findings):
         tainted = [node for node in nodes if node.drain_state.tainted]

@@ -295,7 +295,7 @@ def test_an_uncordon_of_an_instance_that_is_going_is_undone_with_an_event(scene,
     assert (scene.is_cordoned(stuck.node), "drainer release" in event["message"]) == (True, True)
 
 
-def test_orders_need_the_first_releases_rbac_and_no_aws(scene, stuck, drainer, first_rbac):
+def test_orders_need_the_functions_rbac_and_no_aws(scene, stuck, drainer):
     scene.step(scene.terminate(stuck)[0])
     drainer.environment["KUBECONFIG"] = str(scene.box.plane.kubeconfig(FUNCTION_USER))
     del drainer.environment["AWS_ACCESS_KEY_ID"], drainer.environment["AWS_SECRET_ACCESS_KEY"]

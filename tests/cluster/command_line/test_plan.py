@@ -156,19 +156,6 @@ def test_replicas_pinned_behind_a_budget_block_for_good(scene, host, drainer):
     assert drainer.json("drain", host.node, "--timeout=2s", code=1)["remaining_count"] == 1
 
 
-def test_surge_all_takes_a_lone_replica_out_of_the_forecast(scene, host, drainer):
-    scene.apps.deployment("lone")
-    scene.apps.deployment("recreated", spec={"strategy": {"type": "Recreate"}})
-    scene.host()
-
-    bare = drainer.json("plan", "--surge", host.node)
-    every = drainer.json("plan", "--surge=all", host.node)
-
-    assert risks(bare) == {"lone": ["only_replica"], "recreated": ["only_replica"]}
-    assert risks(every) == {"lone": [], "recreated": ["only_replica"]}
-    assert "starts its replacement first" in every["pods"][0]["message"]
-
-
 def test_plan_says_why_a_budgets_replacement_is_not_ready(scene, host, drainer):
     scene.apps.deployment("web", 2)
     scene.apps.budget("web", minAvailable=1)

@@ -113,7 +113,7 @@ def test_status_shows_a_webhooks_refusal_and_an_older_releases_event_whole(scene
     assert message in drainer.in_terminal("status", NO_COLOR="1")[1]
 
 
-def test_status_without_events_says_what_it_lacks_and_its_fix_works(scene, drainer, first_rbac):
+def test_status_without_events_says_what_it_lacks_and_its_fix_works(scene, drainer):
     host, done = scene.host(), scene.host()
     scene.apps.blocked_pod("db", host.node)
     scene.step(scene.terminate(host)[0])

@@ -42,7 +42,7 @@ def test_errors_are_one_line_with_the_right_exit_code(scene, host, drainer):
         (["drain", "-l", ""], 2, "it is empty"),
         (["drain", "-l", "pool=none"], 1, "--show-labels"),
         (["drain", "--group", "none"], 1, "no Auto Scaling group"),
-        (["drain", host.node, "--surge=some"], 2, "--surge cannot be"),
+        (["drain", host.node, "--keep-serving=some"], 2, "--keep-serving cannot be"),
         (["extend", host.node, "--by", "0s"], 2, "a second or more"),
         (["plan", "nowhere"], 1, "kubectl get nodes"),
         (["status", "--kubeconfig", "missing"], 1, "no kubeconfig at missing"),

@@ -12,7 +12,6 @@ from drainer.model.drain_state import DrainState
 from drainer.model.objects import Detachment, Node, Pod, PodQuery
 from drainer.model.placement import Placed, Site
 from drainer.model.selector import Operator
-from drainer.model.workloads import Deployment
 
 _READS = (
     *("node", "nodes", "sites", "pods", "pods_matching", "placed_pods", "pdbs", "pvc"),
@@ -47,9 +46,6 @@ class ReadOnlyCluster:
 
     def reattach(self, pod: Pod) -> Pod:
         return replace(pod, detachment=None)
-
-    def restart(self, deployment: Deployment, drain_key: str) -> None:
-        return None
 
 
 class WholeCluster(ReadOnlyCluster):

@@ -104,5 +104,5 @@ def _is_current(lease_until: float, now: float) -> bool:
 
 
 def _record_of(notice: Notice, state: DrainState) -> DrainRecord:
-    """The first release's drains write no record. They evict at once, and keep no pod."""
-    return state.records.get(notice.key) or state.older_record or DrainRecord(notice.since or 1)
+    """A drain that has no record is taken to evict at once, and to keep no pod."""
+    return state.records.get(notice.key) or DrainRecord(notice.since or 1)

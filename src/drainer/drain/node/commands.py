@@ -157,7 +157,7 @@ def _kept_longer(notice: Notice, state: DrainState, seconds: float, now: float) 
     """The drain's new limit on keeping pods, or 0 if it keeps none now.
 
     A limit that has passed stays so: evictions may be on their way, and other nodes' drains must
-    not count on those pods. A drain with no record is an older release's, which would not obey.
+    not count on those pods.
     """
     record = state.records.get(notice.key)
     limit_at = keep_window(notice, record, state).limit_at if record else 0

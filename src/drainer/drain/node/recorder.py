@@ -84,7 +84,7 @@ class Recorder:
         until = min(at + self._policy.keep_serving_seconds, NEVER)
         if self._reserve_seconds:
             until = min(until, max(0, deadline_for(self.notice, state).at - self._reserve_seconds))
-        return replace(record, started_at=at, keeps_until=until if self._policy.keeps_pods else 0)
+        return replace(record, started_at=at, keeps_until=until if self._policy.keep_serving else 0)
 
     def ensure(self, first: DrainRecord) -> None:
         """Writes a record if the Node has none for this drain, or one that has yet to start."""

@@ -129,7 +129,7 @@ class PodEvents:
             self._cluster.post_event(event)
             self._sent[pod.uid] = event
         except Unavailable as error:
-            if error.is_permanent:  # as under an earlier release's RBAC
+            if error.is_permanent:
                 self._refused.add(pod.namespace)
             else:
                 self._retry_at = self._clock.now() + _RETRY_SECONDS
