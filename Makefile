@@ -10,7 +10,7 @@ export SAM_CLI_TELEMETRY := 0
 # process would then compile all that it imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test unit tools suite lint demo bench bundle lock
+.PHONY: test unit tools suite lint settings demo bench bundle lock
 
 # A test waits for the tool that it needs, so the rest can run while the large ones install.
 test: .venv/installed
@@ -34,6 +34,10 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/cfn-lint template.yaml --regions us-east-1 cn-north-1 us-gov-west-1
+
+# Writes the template's parameters, terraform/settings.tf and the tables in docs/settings.md.
+settings: .venv/installed
+	$(BIN)/python -m codegen
 
 demo: .venv/installed
 	$(BIN)/python -m sandbox.demo $(SCENARIO)

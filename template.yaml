@@ -4,228 +4,271 @@ Transform:
   - AWS::Serverless-2016-10-31
 Description: Drains Kubernetes nodes before Auto Scaling or a spot reclaim takes their instances.
 
+Metadata:
+  AWS::CloudFormation::Interface:
+    ParameterGroups:
+      # BEGIN groups: written by `make settings`, do not edit
+      - Label:
+          default: "Start here: most stacks set only these"
+        Parameters: [ClusterName, DryRun, NotificationTopicArn, AutoScalingGroups, GroupTags]
+      - Label:
+          default: Reaching the cluster
+        Parameters: [KubeConfigBucket, KubeConfigObject, KubeConfigKeyArn, CreateAccessEntry, SubnetIds, SecurityGroupIds]
+      - Label:
+          default: Lifecycle hooks
+        Parameters: [LifecycleHookName, CreateHooks, HeartbeatTimeoutSeconds]
+      - Label:
+          default: Which notices start a drain
+        Parameters: [OnRebalance, OnMaintenance, AfterShutdown]
+      - Label:
+          default: Time
+        Parameters: [DrainTimeoutSeconds, TimeoutResult, HandoffAfterSeconds, OnDeadline]
+      - Label:
+          default: Which pods are evicted
+        Parameters: [PodSelector, SkipNamespaces, WaitNamespaces, WaitAnnotations, RunningJobs]
+      - Label:
+          default: Keeping services up
+        Parameters: [KeepServing, KeepServingSeconds, ReplaceFirst, MinReadySeconds, MaxParallelDrains]
+      - Label:
+          default: Load balancers
+        Parameters: [WaitForTargetGroups, ExcludeFromLoadBalancers]
+      - Label:
+          default: New nodes
+        Parameters: [WaitForNewNodes, NewNodeTimeoutSeconds]
+      - Label:
+          default: Notifications
+        Parameters: [NotificationTopicKeyArn, NotificationFormat, AlertAfterSeconds]
+      - Label:
+          default: The stack
+        Parameters: [StateMachineName, Architecture, LogRetentionDays]
+      # END groups
+
 Parameters:
+  # BEGIN parameters: written by `make settings`, do not edit
   ClusterName:
     Type: String
     Default: ""
-    AllowedPattern: ^([0-9A-Za-z][-A-Za-z0-9_]{0,99})?$
-    Description: The EKS cluster. Leave empty only with a kubeconfig in S3.
+    AllowedPattern: ^([0-9A-Za-z][-\w]{0,99})?$
+    ConstraintDescription: takes an EKS cluster's name, not its ARN
+    Description: The EKS cluster. Leave it empty only with a kubeconfig in S3.
+  DryRun:
+    Type: String
+    Default: ""
+    AllowedValues: ["", "true", "false"]
+    Description: "true is shadow mode: it attaches no hook, changes nothing, and forecasts each termination and spot warning. Empty means false, except under sam local. See docs/getting-started.md."
+  NotificationTopicArn:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(arn:[^:]+:sns:[^:]+:\d{12}:[-\w]+)?$
+    ConstraintDescription: takes the ARN of a standard SNS topic, since alarms cannot reach a FIFO one
+    Description: A standard SNS topic in this region, for results, alerts and alarms. See docs/monitoring.md.
   AutoScalingGroups:
     Type: CommaDelimitedList
-    # `sam build` needs a name here, so a word stands for none.
     Default: by-tag
-    Description: Up to 25 groups, or by-tag to name none. A trailing * needs CreateHooks=false.
+    Description: The groups to manage, by name. by-tag names none. A trailing * needs CreateHooks to be false. See docs/groups.md.
   GroupTags:
     Type: String
     Default: ""
-    MaxLength: 900
     AllowedPattern: ^([-\w.:/+@]+(=[-\w.:/+@]+)?(,[-\w.:/+@]+(=[-\w.:/+@]+)?){0,4})?$
     ConstraintDescription: takes up to 5 of key or key=value, with no spaces, and cannot end in a comma
-    Description: A group with any of these is managed. With no groups named, the default is the cluster's tags.
-  LifecycleHookName:
-    Type: String
-    Default: node-drainer
-    AllowedPattern: ^[-A-Za-z0-9_/]{1,255}$
-    Description: The termination hook that is answered. The launch hook has -launch added.
-  CreateHooks:
-    Type: String
-    Default: "true"
-    AllowedValues: ["true", "false"]
-    Description: false if something else makes the hooks.
-  HeartbeatTimeoutSeconds:
-    Type: Number
-    Default: 600
-    MinValue: 180
-    MaxValue: 7200
-    Description: How long a hook waits with no heartbeat. A drain can last 100 times this.
-  CreateAccessEntry:
-    Type: String
-    Default: "true"
-    AllowedValues: ["true", "false"]
-    Description: false for a cluster that has only the aws-auth ConfigMap.
+    MaxLength: 900
+    Description: Manage any group that has one of these tags, each key or key=value. With no tags and no names, the cluster's tags are used.
   KubeConfigBucket:
     Type: String
     Default: ""
-    AllowedPattern: ^([-A-Za-z0-9_.]{3,255})?$
-    Description: The bucket of a kubeconfig, for a cluster that is not EKS.
+    AllowedPattern: ^([-\w.]{3,255})?$
+    ConstraintDescription: takes a bucket's name, without s3://
+    Description: A kubeconfig's S3 bucket, for use outside EKS. See docs/deploying.md.
   KubeConfigObject:
     Type: String
     Default: ""
-    Description: That kubeconfig's key.
+    Description: The kubeconfig's key in KubeConfigBucket.
   KubeConfigKeyArn:
     Type: String
     Default: ""
     AllowedPattern: ^(arn:[^:]+:kms:[^:]+:\d{12}:key/.+)?$
     ConstraintDescription: takes a KMS key's ARN, not an alias
-    Description: The customer key that encrypts that kubeconfig.
+    Description: The KMS key of your own that encrypts the kubeconfig. See docs/deploying.md.
+  CreateAccessEntry:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Map the function's role to the Kubernetes group node-drainer. Use false for a cluster that has only the aws-auth ConfigMap. See docs/deploying.md.
   SubnetIds:
     Type: CommaDelimitedList
     Default: ""
-    Description: For a private endpoint. They need a route to AWS's APIs too.
+    Description: Run the function in these subnets, for a private cluster. They need a route to AWS's APIs too. See docs/deploying.md.
   SecurityGroupIds:
     Type: CommaDelimitedList
     Default: ""
-    Description: Groups that the cluster's endpoint admits on port 443.
+    Description: The function's security groups in SubnetIds. The cluster's endpoint must admit them on port 443.
+  LifecycleHookName:
+    Type: String
+    Default: node-drainer
+    AllowedPattern: ^[-\w/]{1,255}$
+    ConstraintDescription: takes letters, digits, -, _ and /
+    Description: The name of the termination hook. The launch hook has -launch added.
+  CreateHooks:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Keep the hooks on each managed group. Use false if something else makes them.
+  HeartbeatTimeoutSeconds:
+    Type: Number
+    Default: 600
+    MinValue: 180
+    MaxValue: 7200
+    Description: How long a hook holds an instance if drainer stops. AWS lets a drain last 100 times this.
+  OnRebalance:
+    Type: String
+    Default: ignore
+    AllowedValues: [ignore, cordon, drain]
+    Description: What to do on a rebalance recommendation.
+  OnMaintenance:
+    Type: String
+    Default: ignore
+    AllowedValues: [ignore, cordon, drain, replace]
+    Description: What to do when AWS Health schedules maintenance. replace gives the function the right to terminate the managed groups' instances.
+  AfterShutdown:
+    Type: String
+    Default: leave
+    AllowedValues: [leave, taint]
+    Description: taint marks the node of a stopped or terminated instance as out of service.
   DrainTimeoutSeconds:
     Type: Number
     Default: 3600
     MinValue: 1
     MaxValue: 172800
-    Description: How long a drain may take, from the event's time.
+    Description: How long a drain may take from the event's time, if AWS lets the hook last that long.
+  TimeoutResult:
+    Type: String
+    Default: CONTINUE
+    AllowedValues: [CONTINUE, ABANDON]
+    Description: The hook's default result, and its result when a drain times out. Even ABANDON terminates the instance. See docs/deploying.md.
   HandoffAfterSeconds:
     Type: Number
     Default: 60
     MinValue: 0
     MaxValue: 172800
-    Description: When the first invocation hands off to Step Functions.
-  TimeoutResult:
+    Description: When the first invocation hands the drain to Step Functions.
+  OnDeadline:
     Type: String
-    Default: CONTINUE
-    AllowedValues: [CONTINUE, ABANDON]
-    Description: How the hook is completed when a drain times out.
+    Default: leave
+    AllowedValues: [leave, delete]
+    Description: delete overrides a PodDisruptionBudget (PDB) just before the deadline. It needs k8s/rbac-delete.yaml. See docs/deploying.md.
   PodSelector:
     Type: String
     Default: ""
     MaxLength: 4096
     AllowedPattern: ^([\s\S]*[^,\s])?\s*$
     ConstraintDescription: cannot end in a comma. Quote a value that has a space, as docs/settings.md shows
-    Description: A label selector in kubectl's syntax. Other pods are skipped.
-  DryRun:
-    Type: String
-    # Empty, not false: `sam local` passes the default on, and must stay a dry run.
-    Default: ""
-    AllowedValues: ["", "true", "false"]
-    Description: true attaches no hook, changes nothing, and forecasts each termination and spot warning.
-  OnDeadline:
-    Type: String
-    Default: leave
-    AllowedValues: [leave, delete]
-    Description: delete overrides PodDisruptionBudgets at each pod's evict-by time, and needs k8s/rbac-delete.yaml.
-  OnRebalance:
-    Type: String
-    Default: ignore
-    AllowedValues: [ignore, cordon, drain]
-    Description: What a rebalance recommendation does.
-  OnMaintenance:
-    Type: String
-    Default: ignore
-    AllowedValues: [ignore, cordon, drain, replace]
-    Description: What scheduled maintenance from AWS Health does.
-  AfterShutdown:
-    Type: String
-    Default: leave
-    AllowedValues: [leave, taint]
-    Description: taint marks a stopped instance's node out of service, so that its pods and volumes move.
-  KeepServing:
-    Type: String
-    Default: "true"
-    AllowedValues: ["true", "false"]
-    Description: Keep a workload's last ready pod until another is ready elsewhere.
-  KeepServingSeconds:
-    Type: Number
-    Default: 300
-    MinValue: 0
-    MaxValue: 172800
-    Description: The longest wait for that pod, or for a node that is joining.
-  ReplaceFirst:
-    Type: String
-    Default: "true"
-    AllowedValues: ["true", "false"]
-    Description: Start a Deployment's replacements before evicting. Needs KeepServing and k8s/replace-first.yaml.
-  MinReadySeconds:
-    Type: Number
-    Default: 0
-    MinValue: 0
-    MaxValue: 3600
-    Description: How long a replacement must have been Ready, if its workload asks for less.
-  MaxParallelDrains:
-    Type: String
-    Default: ""
-    AllowedPattern: ^([1-9][0-9]{0,3})?$
-    ConstraintDescription: takes a number from 1 to 9999, or nothing for no limit
-    Description: How many nodes evict at once. Empty is no limit.
-  WaitAnnotations:
-    Type: String
-    Default: ""
-    AllowedPattern: ^( *[-\w./]+ *=[^,]*(, *[-\w./]+ *=[^,]*)*)?$
-    ConstraintDescription: takes key=value pairs, and cannot end in a comma. Quote a value that has a space, as docs/settings.md shows
-    Description: Pods that carry one of these key=value annotations are left to finish.
-  RunningJobs:
-    Type: String
-    Default: evict
-    AllowedValues: [evict, wait]
-    Description: wait lets Jobs run until they end or the deadline nears.
-  WaitNamespaces:
-    Type: String
-    Default: ""
-    AllowedPattern: ^([-a-z0-9*?\[\]!, ]*[-a-z0-9*?\[\]!])? *$
-    ConstraintDescription: takes globs in lower case, and cannot end in a comma. Quote a value that has a space, as docs/settings.md shows
-    Description: Globs of namespaces whose pods are left to finish.
+    Description: Evict only pods that match this label selector, in kubectl's syntax.
   SkipNamespaces:
     Type: String
     Default: ""
     AllowedPattern: ^([-a-z0-9*?\[\]!, ]*[-a-z0-9*?\[\]!])? *$
     ConstraintDescription: takes globs in lower case, and cannot end in a comma. Quote a value that has a space, as docs/settings.md shows
-    Description: Globs of namespaces whose pods are left alone.
-  ExcludeFromLoadBalancers:
+    Description: Do not evict pods in these namespaces. Takes globs, such as batch-*.
+  WaitNamespaces:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([-a-z0-9*?\[\]!, ]*[-a-z0-9*?\[\]!])? *$
+    ConstraintDescription: takes globs in lower case, and cannot end in a comma. Quote a value that has a space, as docs/settings.md shows
+    Description: Let pods finish in these namespaces. Takes globs, such as batch-*.
+  WaitAnnotations:
+    Type: String
+    Default: ""
+    AllowedPattern: ^( *[-\w./]+ *=[^,]*(, *[-\w./]+ *=[^,]*)*)?$
+    ConstraintDescription: takes key=value pairs, and cannot end in a comma. Quote a value that has a space, as docs/settings.md shows
+    Description: Let pods finish that have one of these key=value annotations.
+  RunningJobs:
+    Type: String
+    Default: evict
+    AllowedValues: [evict, wait]
+    Description: wait lets Jobs' pods run until they end or the deadline nears.
+  KeepServing:
     Type: String
     Default: "true"
     AllowedValues: ["true", "false"]
-    Description: Set the standard exclusion label once no pod is held back.
+    Description: Hold back a pod while its workload needs it. With false, only PDBs protect workloads.
+  KeepServingSeconds:
+    Type: Number
+    Default: 300
+    MinValue: 0
+    MaxValue: 172800
+    Description: The longest that a pod is held back for its workload, from the drain's start.
+  ReplaceFirst:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Start a Deployment's replacement pods before evicting the old ones. Takes effect once you apply k8s/replace-first.yaml, and needs KeepServing.
+  MinReadySeconds:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    MaxValue: 3600
+    Description: How long a replacement must have been Ready, if its workload's minReadySeconds is less.
+  MaxParallelDrains:
+    Type: String
+    Default: ""
+    AllowedPattern: ^([1-9]|[1-9][0-9]|[1-9][0-9][0-9]|[1-9][0-9][0-9][0-9])?$
+    ConstraintDescription: takes a number from 1 to 9999, or nothing
+    Description: How many nodes may evict at once. If unset, there is no limit.
   WaitForTargetGroups:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-    Description: Hold the hook until the cluster's target groups have let the instance go.
+    Description: Hold the hook until the cluster's target groups have deregistered the instance.
+  ExcludeFromLoadBalancers:
+    Type: String
+    Default: "true"
+    AllowedValues: ["true", "false"]
+    Description: Label the node so that it leaves load balancers. See docs/how-it-works.md.
   WaitForNewNodes:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
-    Description: Hold each new instance in a launch hook until its node works, and abandon it if it does not.
+    Description: Hold each new instance in a launch hook until its node works. See docs/new-nodes.md.
   NewNodeTimeoutSeconds:
     Type: Number
     Default: 600
     MinValue: 60
     MaxValue: 7200
-    Description: How long a new instance's node may take to work, from the launch event's time.
-  NotificationTopicArn:
-    Type: String
-    Default: ""
-    AllowedPattern: ^(arn:[^:]+:sns:[^:]+:\d{12}:[-\w]+)?$
-    ConstraintDescription: takes the ARN of a standard SNS topic, since alarms cannot reach a FIFO one
-    Description: A standard SNS topic in this region, for results and alarms.
+    Description: How long after its launch event an instance is abandoned if its node does not work.
   NotificationTopicKeyArn:
     Type: String
     Default: ""
     AllowedPattern: ^(arn:[^:]+:kms:[^:]+:\d{12}:key/.+)?$
     ConstraintDescription: takes a KMS key's ARN, not an alias
-    Description: The customer key that encrypts that topic.
+    Description: The KMS key of your own that encrypts the topic. See docs/deploying.md.
   NotificationFormat:
     Type: String
     Default: json
     AllowedValues: [json, json-only, chat]
-    Description: What the topic's subscribers get. json and chat (for Amazon Q) send e-mail as plain text; json-only does not.
+    Description: The messages' format. chat is for Slack and Teams. See docs/monitoring.md.
   AlertAfterSeconds:
     Type: Number
     Default: 300
     MinValue: 0
     MaxValue: 172800
-    Description: How long a drain is blocked before it publishes that. A permanent block is published at once.
+    Description: How long a drain is blocked before an alert. A permanent block is published at once. See docs/monitoring.md.
   StateMachineName:
     Type: String
     Default: ""
-    AllowedPattern: ^[-\w]{0,80}$
-    Description: Empty takes the stack's name, which must then have at most 80 characters.
+    AllowedPattern: ^([-\w]{1,80})?$
+    ConstraintDescription: takes up to 80 letters, digits, - and _
+    Description: The state machine's name. If empty, it takes the stack's. Changing it ends the executions that are running. A stack whose name has more than 80 characters must set it.
   Architecture:
     Type: String
     Default: arm64
     AllowedValues: [arm64, x86_64]
-    Description: The function's. One bundle serves both.
+    Description: The function's architecture. One bundle serves both.
   LogRetentionDays:
     Type: Number
     Default: 30
     AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1827, 3653]
     Description: How long the function's log is kept.
+  # END parameters
 
 Rules:
   GroupsHaveNames:
@@ -328,50 +371,52 @@ Resources:
         - !Ref AWS::NoValue
       Environment:
         Variables: &variables
-          CLUSTER_NAME: !Ref ClusterName
           KUBECONFIG: "" # `sam local` drops a variable that is not declared
-          KUBE_CONFIG_BUCKET: !Ref KubeConfigBucket
-          KUBE_CONFIG_OBJECT: !Ref KubeConfigObject
-          AUTO_SCALING_GROUPS: &names !If [NamesGroups, !Join [",", !Ref AutoScalingGroups], ""]
-          GROUP_TAGS: &tags !If
-            - UsesClusterTags
-            - !Sub kubernetes.io/cluster/${ClusterName},eks:cluster-name=${ClusterName}
-            - !Ref GroupTags
-          LIFECYCLE_HOOK_NAME: !Ref LifecycleHookName
-          ATTACH_HOOKS: !Ref CreateHooks
-          HEARTBEAT_TIMEOUT_SECONDS: !Ref HeartbeatTimeoutSeconds
           STACK_NAME: !Ref AWS::StackName
           STACK_ID: !Ref AWS::StackId
           # Built from its name, because a Ref would be circular.
           STATE_MACHINE_ARN: &machine-arn !Sub
             - arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${Name}
             - Name: &machine-name !If [HasMachineName, !Ref StateMachineName, !Ref "AWS::StackName"]
-          NOTIFICATION_TOPIC_ARN: !Ref NotificationTopicArn
-          NOTIFICATION_TOPIC_KEY_ARN: !Ref NotificationTopicKeyArn
-          NOTIFICATION_FORMAT: !Ref NotificationFormat
-          ALERT_AFTER_SECONDS: !Ref AlertAfterSeconds
-          DRAIN_TIMEOUT_SECONDS: !Ref DrainTimeoutSeconds
-          HANDOFF_AFTER_SECONDS: !Ref HandoffAfterSeconds
-          TIMEOUT_RESULT: !Ref TimeoutResult
-          POD_SELECTOR: !Ref PodSelector
+          # BEGIN variables: written by `make settings`, do not edit
+          CLUSTER_NAME: !Ref ClusterName
           DRY_RUN: !Ref DryRun
-          ON_DEADLINE: !Ref OnDeadline
+          NOTIFICATION_TOPIC_ARN: !Ref NotificationTopicArn
+          AUTO_SCALING_GROUPS: &names !If [NamesGroups, !Join [",", !Ref AutoScalingGroups], ""]
+          GROUP_TAGS: &tags !If
+            - UsesClusterTags
+            - !Sub kubernetes.io/cluster/${ClusterName},eks:cluster-name=${ClusterName}
+            - !Ref GroupTags
+          KUBE_CONFIG_BUCKET: !Ref KubeConfigBucket
+          KUBE_CONFIG_OBJECT: !Ref KubeConfigObject
+          LIFECYCLE_HOOK_NAME: !Ref LifecycleHookName
+          ATTACH_HOOKS: !Ref CreateHooks
+          HEARTBEAT_TIMEOUT_SECONDS: !Ref HeartbeatTimeoutSeconds
           ON_REBALANCE: !Ref OnRebalance
           ON_MAINTENANCE: !Ref OnMaintenance
           AFTER_SHUTDOWN: !Ref AfterShutdown
+          DRAIN_TIMEOUT_SECONDS: !Ref DrainTimeoutSeconds
+          TIMEOUT_RESULT: !Ref TimeoutResult
+          HANDOFF_AFTER_SECONDS: !Ref HandoffAfterSeconds
+          ON_DEADLINE: !Ref OnDeadline
+          POD_SELECTOR: !Ref PodSelector
+          SKIP_NAMESPACES: !Ref SkipNamespaces
+          WAIT_NAMESPACES: !Ref WaitNamespaces
+          WAIT_ANNOTATIONS: !Ref WaitAnnotations
+          RUNNING_JOBS: !Ref RunningJobs
           KEEP_SERVING: !Ref KeepServing
           KEEP_SERVING_SECONDS: !Ref KeepServingSeconds
           REPLACE_FIRST: !Ref ReplaceFirst
           MIN_READY_SECONDS: !Ref MinReadySeconds
           MAX_PARALLEL_DRAINS: !Ref MaxParallelDrains
-          WAIT_ANNOTATIONS: !Ref WaitAnnotations
-          RUNNING_JOBS: !Ref RunningJobs
-          WAIT_NAMESPACES: !Ref WaitNamespaces
-          SKIP_NAMESPACES: !Ref SkipNamespaces
-          EXCLUDE_FROM_LOAD_BALANCERS: !Ref ExcludeFromLoadBalancers
           WAIT_FOR_TARGET_GROUPS: !Ref WaitForTargetGroups
+          EXCLUDE_FROM_LOAD_BALANCERS: !Ref ExcludeFromLoadBalancers
           WAIT_FOR_NEW_NODES: !Ref WaitForNewNodes
           NEW_NODE_TIMEOUT_SECONDS: !Ref NewNodeTimeoutSeconds
+          NOTIFICATION_TOPIC_KEY_ARN: !Ref NotificationTopicKeyArn
+          NOTIFICATION_FORMAT: !Ref NotificationFormat
+          ALERT_AFTER_SECONDS: !Ref AlertAfterSeconds
+          # END variables
       EventInvokeConfig:
         # A notice that is hours old may be of an instance that has come back.
         MaximumEventAgeInSeconds: 900

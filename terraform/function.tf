@@ -15,46 +15,12 @@ locals {
   machine_name = coalesce(var.state_machine_name, var.name)
   machine_arn  = "arn:${local.partition}:states:${local.here}:stateMachine:${local.machine_name}"
 
-  settings = {
-    CLUSTER_NAME                = var.cluster_name
-    KUBE_CONFIG_BUCKET          = var.kube_config_bucket
-    KUBE_CONFIG_OBJECT          = var.kube_config_object
-    AUTO_SCALING_GROUPS         = join(",", var.auto_scaling_groups)
-    GROUP_TAGS                  = join(",", local.group_tags)
-    LIFECYCLE_HOOK_NAME         = var.lifecycle_hook_name
-    ATTACH_HOOKS                = var.create_hooks
-    HEARTBEAT_TIMEOUT_SECONDS   = var.heartbeat_timeout_seconds
-    STACK_NAME                  = var.name
-    SWEEP_TARGET                = "${var.name}-sweep/${local.attaching_target_id}"
-    STATE_MACHINE_ARN           = local.machine_arn
-    NOTIFICATION_TOPIC_ARN      = var.notification_topic_arn
-    NOTIFICATION_TOPIC_KEY_ARN  = var.notification_topic_key_arn
-    NOTIFICATION_FORMAT         = var.notification_format
-    ALERT_AFTER_SECONDS         = var.alert_after_seconds
-    DRAIN_TIMEOUT_SECONDS       = var.drain_timeout_seconds
-    HANDOFF_AFTER_SECONDS       = var.handoff_after_seconds
-    TIMEOUT_RESULT              = var.timeout_result
-    POD_SELECTOR                = var.pod_selector
-    DRY_RUN                     = var.dry_run ? "true" : ""
-    ON_DEADLINE                 = var.on_deadline
-    ON_REBALANCE                = var.on_rebalance
-    ON_MAINTENANCE              = var.on_maintenance
-    AFTER_SHUTDOWN              = var.after_shutdown
-    KEEP_SERVING                = var.keep_serving
-    KEEP_SERVING_SECONDS        = var.keep_serving_seconds
-    REPLACE_FIRST               = var.replace_first
-    MIN_READY_SECONDS           = var.min_ready_seconds
-    MAX_PARALLEL_DRAINS         = var.max_parallel_drains
-    WAIT_ANNOTATIONS            = join(",", var.wait_annotations)
-    RUNNING_JOBS                = var.running_jobs
-    WAIT_NAMESPACES             = join(",", var.wait_namespaces)
-    SKIP_NAMESPACES             = join(",", var.skip_namespaces)
-    EXCLUDE_FROM_LOAD_BALANCERS = var.exclude_from_load_balancers
-    WAIT_FOR_TARGET_GROUPS      = var.wait_for_target_groups
-    WAIT_FOR_NEW_NODES          = var.wait_for_new_nodes
-    NEW_NODE_TIMEOUT_SECONDS    = var.new_node_timeout_seconds
-  }
-  variables = { for name, value in local.settings : name => tostring(value) if value != null && value != "" }
+  environment = merge(local.settings, {
+    STACK_NAME        = var.name
+    SWEEP_TARGET      = "${var.name}-sweep/${local.attaching_target_id}"
+    STATE_MACHINE_ARN = local.machine_arn
+  })
+  variables = { for name, value in local.environment : name => tostring(value) if value != null && value != "" }
   longest   = [for name, value in local.variables : name if length(value) == max(values(local.lengths)...)][0]
   lengths   = { for name, value in local.variables : name => length(value) }
 }

@@ -42,6 +42,10 @@ def test_the_commands_flags_parameters_and_source_files_that_it_names_exist(page
         assert {word.split("=")[0] for word in shlex.split(overrides)} <= set(
             source()["Parameters"]
         )
-    files = [str(each) for top in ("src", "tests", "k8s") for each in (ROOT / top).rglob("*.*")]
+    files = [
+        str(each)
+        for top in ("src", "tests", "k8s", "codegen")
+        for each in (ROOT / top).rglob("*.*")
+    ]
     for name in re.findall(r"[\w/-]+\.py\b|k8s/[\w-]+\.yaml", text):
         assert any(each.endswith(f"/{name}") for each in files), name

@@ -4,19 +4,18 @@ from dataclasses import replace
 
 import pytest
 
+from codegen.parameters import all_parameters
 from drainer.model.decisions import Outcome, Reason
 from drainer.settings import Settings, read_settings
 from sandbox import ROOT
 from sandbox.template import Template, source
 
 VARIABLES = Template(ClusterName="a").variables()
-NO_PARAMETER = {"KUBECONFIG", "STATE_MACHINE_ARN", "STACK_NAME", "STACK_ID"}
+PARAMETER_OF = {
+    each.variable: each.name for each in all_parameters() if each.variable and each.name
+}
 SET_BY_LAMBDA = {"AWS_SAM_LOCAL", "AWS_LAMBDA_FUNCTION_NAME"}
 SET_BY_TERRAFORM = {"SWEEP_TARGET"}
-
-
-def parameter_of(variable):
-    return "CreateHooks" if variable == "ATTACH_HOOKS" else variable.title().replace("_", "")
 
 
 def test_the_template_declares_exactly_the_variables_that_the_code_reads():
@@ -31,9 +30,9 @@ def test_the_template_declares_exactly_the_variables_that_the_code_reads():
     assert asked - SET_BY_LAMBDA - SET_BY_TERRAFORM == set(VARIABLES)
 
 
-@pytest.mark.parametrize("variable", sorted(set(VARIABLES) - NO_PARAMETER))
+@pytest.mark.parametrize("variable", sorted(PARAMETER_OF))
 def test_a_variable_has_a_parameter_whose_every_choice_the_code_takes(variable):
-    parameter = parameter_of(variable)
+    parameter = PARAMETER_OF[variable]
     assert Template(**{parameter: "x"}).variables()[variable] == "x"
     declared = source()["Parameters"][parameter]
     limits = [str(declared[key]) for key in ("MinValue", "MaxValue") if key in declared]

@@ -2,9 +2,13 @@
 
 import json
 import re
+import string
 
+from hypothesis import Phase, find, settings
+from hypothesis import strategies as st
 from moto.iam.models import AWSManagedPolicy, iam_backends
 
+from codegen.parameters import all_parameters
 from sandbox import ROOT
 from sandbox.template import (
     ACCOUNT,
@@ -19,38 +23,40 @@ from sandbox.template import (
 from sandbox.tofu import Tofu
 
 PARAMETERS = source()["Parameters"]
-LISTS = ("ScalingGroups", "Tags", "Ids", "Annotations", "Namespaces")  # how their names end
+DECLARED = {each.name: each for each in all_parameters() if each.name}
+PLAIN = string.ascii_letters + string.digits + "-_.:/="
 VPC_POLICY = "arn:aws:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"
-ALL_CHANGED = EVERYTHING_ON | {
+# The values that must name something real, or that do more than reach the function.
+CHOSEN = EVERYTHING_ON | {
     "AutoScalingGroups": "a,b",
     "GroupTags": "drain,team=shop",
-    "LifecycleHookName": "other",
-    "HeartbeatTimeoutSeconds": "300",
-    "CreateAccessEntry": "false",
+    "CreateHooks": "true",
     "SubnetIds": "subnet-a,subnet-b",
     "SecurityGroupIds": "sg-a",
-    "DrainTimeoutSeconds": "7",
-    "HandoffAfterSeconds": "8",
-    "NewNodeTimeoutSeconds": "90",
-    "TimeoutResult": "ABANDON",
     "PodSelector": "tier in (web)",
-    "DryRun": "true",
-    "OnDeadline": "delete",
-    "KeepServing": "false",
-    "NotificationFormat": "chat",
-    "AlertAfterSeconds": "120",
-    "KeepServingSeconds": "9",
-    "MaxParallelDrains": "3",
-    "WaitAnnotations": "a=1,b=2",
-    "RunningJobs": "wait",
-    "WaitNamespaces": "c,d*",
-    "SkipNamespaces": "e",
-    "ReplaceFirst": "false",
-    "MinReadySeconds": "15",
-    "ExcludeFromLoadBalancers": "false",
-    "StateMachineName": "machine",
-    "Architecture": "x86_64",
-    "LogRetentionDays": "7",
+}
+
+
+def changed(parameter, position):
+    """A value other than its default. Numbers differ by position, to show up crossed wires."""
+    kind = parameter.kind
+    if kind.choices:
+        return [word for word in kind.choices if word != parameter.default][-1]
+    if kind.limits:
+        least, most = kind.limits
+        numbers = [
+            n for n in range(least, min(most, least + 100) + 1) if str(n) != parameter.default
+        ]
+        return str(numbers[position % len(numbers)])
+    texts = st.from_regex(kind.pattern or ".+", fullmatch=True, alphabet=PLAIN)
+    quickly = settings(database=None, derandomize=True, phases=[Phase.generate])
+    text = find(texts, lambda each: each not in ("", parameter.default), settings=quickly)
+    return f"{text},{text}" if kind.is_list else text
+
+
+ALL_CHANGED = {
+    name: CHOSEN.get(name) or changed(parameter, position)
+    for position, (name, parameter) in enumerate(DECLARED.items())
 }
 STACKS = {
     "plain": {"ClusterName": "sandbox"},
@@ -84,22 +90,24 @@ def test_they_have_the_same_settings_choices_and_outputs():
             assert set(parameter["AllowedValues"]) - {""} == {"true", "false"}
         elif "AllowedValues" in parameter:
             choices = json.loads(re.search(r"contains\((\[.*\])", block)[1])
-            assert sorted(choices) == sorted(parameter["AllowedValues"])
+            assert set(choices) - {""} == set(parameter["AllowedValues"]) - {""}
         elif "MinValue" in parameter:
             assert f">= {parameter['MinValue']} " in block
             assert f"<= {parameter['MaxValue']} " in block
 
 
 def test_the_stacks_that_are_compared_change_every_setting():
-    changed = {name for each in STACKS.values() for name in each}
-    assert changed == set(PARAMETERS)
+    given = [pair for each in STACKS.values() for pair in each.items()]
+    differing = {name for name, value in given if value != str(PARAMETERS[name]["Default"])}
+    assert differing == set(PARAMETERS)
+    assert Template(**ALL_CHANGED).refusals() == []
 
 
 def test_they_make_the_same_function_rules_permissions_and_alarms(scene, tmp_path, monkeypatch):
     # Only what is made is compared. test_terraform.py runs the function.
     monkeypatch.setattr(scene.aws, "invoke", lambda *_: ({"ok": True, "problems": []}, False))
     modules = {
-        stack: {snake(k): v.split(",") if k.endswith(LISTS) else v for k, v in given.items()}
+        stack: {snake(k): v.split(",") if DECLARED[k].kind.is_list else v for k, v in given.items()}
         | {"name": stack}
         for stack, given in STACKS.items()
     }

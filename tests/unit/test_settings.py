@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from drainer.errors import BadInput
 from drainer.fleet.groups import names_group
 from drainer.model.selector import parse_selector
-from drainer.settings import Settings, read_settings
+from drainer.settings import Settings, read_settings, settings_in_force
 from sandbox.template import Template
 
 NAMES = sorted(Template().properties("Function")["Environment"]["Variables"])
@@ -48,6 +48,18 @@ def test_sam_local_drops_the_default_tags_and_keeps_chosen_ones():
     assert (tags(), tags(GroupTags="team=a")) == ((), (("team", "a"),))
 
 
+def test_sam_local_is_a_dry_run_unless_told_otherwise_and_ignores_its_made_up_arns():
+    local = {"AWS_SAM_LOCAL": "true", "STATE_MACHINE_ARN": "made-up", "STACK_ID": "made-up"}
+    assert read_settings(local) == Settings(local=True, dry_run=True)
+    assert read_settings(local | {"DRY_RUN": "false"}) == Settings(local=True)
+
+
+def test_the_settings_in_force_are_those_that_are_set_even_if_bad():
+    given = {"POD_SELECTOR": "a in (", "KUBE_CONFIG_OBJECT": "k", "DRY_RUN": "true"}
+    others = {"CLUSTER_NAME": "", "AWS_SAM_LOCAL": "true", "HOME": "/"}
+    assert settings_in_force(given | others) == given
+
+
 def test_with_no_stack_the_function_names_the_hooks_owner():
     assert read_settings({"AWS_LAMBDA_FUNCTION_NAME": "mine"}).stack_name == "mine"
 
@@ -64,7 +76,7 @@ def test_with_no_stack_the_function_names_the_hooks_owner():
         ("AUTO_SCALING_GROUPS", "a*b", "may end in"),
         ("AUTO_SCALING_GROUPS", '["a", "b"]', "separated by commas"),
         ("AUTO_SCALING_GROUPS", ",", "group names"),
-        ("AUTO_SCALING_GROUPS", ",".join(map(str, range(26))), "25 groups"),
+        ("AUTO_SCALING_GROUPS", ",".join(map(str, range(26))), "may list 25"),
         ("GROUP_TAGS", "team=", "key or key=value"),
         ("GROUP_TAGS", "=a", "key or key=value"),
         ("GROUP_TAGS", "kubernetes.io/cluster/*", "key or key=value"),
@@ -74,6 +86,8 @@ def test_with_no_stack_the_function_names_the_hooks_owner():
         ("SKIP_NAMESPACES", "kube-system monitoring", "separated by commas"),
         ("POD_SELECTOR", "app: web", "not a selector term"),
         ("POD_SELECTOR", "a" * 4097, "4096 characters"),
+        ("MAX_PARALLEL_DRAINS", "0", "from 1 to 9999"),
+        ("MAX_PARALLEL_DRAINS", "10000", "from 1 to 9999"),
         ("KUBE_CONFIG_BUCKET", "configs", "set together"),
         ("KUBE_CONFIG_BUCKET", "s3://configs", "without s3://"),
     ],

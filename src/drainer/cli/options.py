@@ -18,12 +18,12 @@ from drainer.kube.cluster import KubeCluster
 from drainer.kube.permissions import DETACH
 from drainer.kube.transport import Transport
 from drainer.model.policy import Policy
-from drainer.settings import read_policy
+from drainer.model.selector import Selector
+from drainer.settings import declared_in, read_policy
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULT_STACK = "node-drainer"
-_LISTS = ("POD_SELECTOR", "WAIT_NAMESPACES", "SKIP_NAMESPACES", "WAIT_ANNOTATIONS")
 # Whatever a stack says. `kubectl uncordon` would leave the load balancer label behind.
 _BY_HAND = {"EXCLUDE_FROM_LOAD_BALANCERS": "false", "ON_DEADLINE": "", "MAX_PARALLEL_DRAINS": ""}
 
@@ -104,7 +104,8 @@ class Options:
 
 
 def _add(rules: dict[str, str], setting: str, value: str) -> None:
-    earlier = rules.get(setting, "").strip() if setting in _LISTS else ""
+    is_list = isinstance(declared_in(Policy)[setting].default, tuple | Selector)
+    earlier = rules.get(setting, "").strip() if is_list else ""
     rules[setting] = f"{earlier},{value}" if earlier else value
 
 

@@ -24,15 +24,8 @@ from drainer.hooks import ownership as hooks
 from drainer.hooks.left_behind import report_problems
 from drainer.hooks.preflight import CannotDrain, Preflight
 from drainer.model.decisions import Outcome
-from drainer.settings import (
-    Settings,
-    hook_names,
-    read_flag,
-    read_groups,
-    read_hook_name,
-    read_settings,
-    read_tags,
-)
+from drainer.model.setting import FLAG
+from drainer.settings import GROUP_NAMES, HOOK_NAME, TAGS, Settings, hook_names, read_settings
 from drainer.text import plain, quoted
 
 log = logging.getLogger(__name__)
@@ -82,11 +75,11 @@ def _read_config(raw: object) -> HookConfig:
     for key, value in given.items():
         if not isinstance(value, str):
             raise BadInput(f"{key} must be a string, not {quoted(value)}")
-    if not (name := read_hook_name(given, "hook_name")):
+    if not (name := HOOK_NAME.read(given, "hook_name", "")):
         raise BadInput("hook_name is missing")
-    names, excepted = read_groups(given, "groups"), read_groups(given, "except_groups")
-    hooks_named = hook_names(name, with_launch=read_flag(given, "wait_for_new_nodes"))
-    return HookConfig(hooks_named, Scope(names, read_tags(given, "group_tags"), excepted))
+    names, excepted = (GROUP_NAMES.read(given, key, ()) for key in ("groups", "except_groups"))
+    hooks_named = hook_names(name, with_launch=FLAG.read(given, "wait_for_new_nodes", False))
+    return HookConfig(hooks_named, Scope(names, TAGS.read(given, "group_tags", ()), excepted))
 
 
 def serve_deployment(

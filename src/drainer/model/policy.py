@@ -1,23 +1,53 @@
-"""The rules that a drain is given."""
+"""The rules that a drain is given. Most are settings, declared as model/setting.py explains."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from drainer.model.selector import Selector
+from drainer.model.notice import LONGEST_HOOK_SECONDS
+from drainer.model.selector import Selector, parse_selector
+from drainer.model.setting import FLAG, Kind, count, pairs, seconds, setting, switch
+
+_SELECTOR = Kind("a label selector", convert=parse_selector)
+_NAMESPACES = Kind[tuple[str, ...]](
+    "namespace names or globs, in lower case", r"[-a-z0-9*?\[\]!]{1,253}", is_list=True
+)
+_ANNOTATIONS = Kind(
+    "annotations as key=value",
+    r"([-a-z0-9.]+/)?[-\w.]+ *= *[^\x00-\x1f\"'=]+",
+    pairs,
+    is_list=True,
+)
 
 
 @dataclass(frozen=True)
 class Policy:
-    selector: Selector = field(default_factory=Selector)
+    selector: Selector = setting("pods", _SELECTOR, Selector(), env="POD_SELECTOR")
+    """Evict only pods that match this label selector, in kubectl's syntax."""
     selector_beats_annotation: bool = False  # kubectl's --pod-selector is a hard boundary
-    skip_namespaces: tuple[str, ...] = ()
-    wait_namespaces: tuple[str, ...] = ()
-    wait_annotations: tuple[tuple[str, str], ...] = ()
-    wait_for_jobs: bool = False
-    delete_on_deadline: bool = False
-    keep_serving: bool = True
-    keep_serving_seconds: int = 300
-    replace_first: bool = True  # only with keep_serving, and where the cluster allows it
-    min_ready_seconds: int = 0  # for workloads whose own minReadySeconds is less
-    max_parallel: int | None = None  # None is no limit
-    exclude_from_load_balancers: bool = True
+    skip_namespaces: tuple[str, ...] = setting("pods", _NAMESPACES, ())
+    """Do not evict pods in these namespaces. Takes globs, such as `batch-*`."""
+    wait_namespaces: tuple[str, ...] = setting("pods", _NAMESPACES, ())
+    """Let pods finish in these namespaces. Takes globs, such as `batch-*`."""
+    wait_annotations: tuple[tuple[str, str], ...] = setting("pods", _ANNOTATIONS, ())
+    """Let pods finish that have one of these `key=value` annotations."""
+    wait_for_jobs: bool = setting("pods", switch(evict=False, wait=True), False, env="RUNNING_JOBS")
+    """`wait` lets Jobs' pods run until they end or the deadline nears."""
+    delete_on_deadline: bool = setting(
+        "time", switch(leave=False, delete=True), False, env="ON_DEADLINE"
+    )
+    """`delete` [overrides a PodDisruptionBudget](deploying.md#overriding-a-pdb-at-the-deadline)
+    (PDB) just before the deadline. It needs `k8s/rbac-delete.yaml`."""
+
+    keep_serving: bool = setting("serving", FLAG, True)
+    """Hold back a pod while its workload needs it. With `false`, only PDBs protect workloads."""
+    keep_serving_seconds: int = setting("serving", seconds(0, LONGEST_HOOK_SECONDS), 300)
+    """The longest that a pod is held back for its workload, from the drain's start."""
+    replace_first: bool = setting("serving", FLAG, True)
+    """Start a Deployment's replacement pods before evicting the old ones. Takes effect once you
+    apply `k8s/replace-first.yaml`, and needs `KeepServing`."""
+    min_ready_seconds: int = setting("serving", seconds(0, 3600), 0)
+    """How long a replacement must have been Ready, if its workload's `minReadySeconds` is less."""
+    max_parallel: int | None = setting("serving", count(9999), None, env="MAX_PARALLEL_DRAINS")
+    """How many nodes may evict at once. If unset, there is no limit."""
+    exclude_from_load_balancers: bool = setting("traffic", FLAG, True)
+    """Label the node so that it [leaves load balancers](how-it-works.md#load-balancers)."""
     grace_seconds: int | None = None  # None leaves each pod its own grace period

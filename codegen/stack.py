@@ -1,0 +1,42 @@
+"""Parameters that shape the deployment, and that the function never sees.
+
+They are declared as settings are. The template and the module use them by hand, for example in a
+condition or a `count`.
+"""
+
+from dataclasses import dataclass
+
+from drainer.model.setting import FLAG, Kind, choice, setting
+
+KEY_ARN = Kind[str]("a KMS key's ARN, not an alias", r"arn:[^:]+:kms:[^:]+:\d{12}:key/.+")
+_IDS = Kind[tuple[str, ...]]("IDs", is_list=True)
+_MACHINE_NAME = Kind[str]("up to 80 letters, digits, - and _", r"[-\w]{1,80}")
+_DAYS = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1827, 3653)
+_RETENTION = Kind(
+    "a period that CloudWatch Logs offers, such as 7, 30 or 365",
+    choices={str(days): days for days in _DAYS},
+)
+
+
+@dataclass(frozen=True)
+class Stack:
+    kube_config_key_arn: str | None = setting("access", KEY_ARN, None)
+    """The [KMS key of your own](deploying.md#customer-managed-kms-keys) that encrypts the
+    kubeconfig."""
+    create_access_entry: bool = setting("access", FLAG, True)
+    """Map the function's role to the Kubernetes group `node-drainer`. Use `false` for a
+    [cluster that has only the aws-auth ConfigMap](deploying.md#clusters-that-use-aws-auth)."""
+    subnet_ids: tuple[str, ...] = setting("access", _IDS, ())
+    """Run the function in these subnets, for a [private cluster](deploying.md#private-clusters).
+    They need a route to AWS's APIs too."""
+    security_group_ids: tuple[str, ...] = setting("access", _IDS, ())
+    """The function's security groups in `SubnetIds`. The cluster's endpoint must admit them on
+    port 443."""
+
+    state_machine_name: str | None = setting("stack", _MACHINE_NAME, None)
+    """The state machine's name. If empty, it takes the stack's. Changing it ends the executions
+    that are running."""
+    architecture: str = setting("stack", choice("arm64", "x86_64"), "arm64")
+    """The function's architecture. One bundle serves both."""
+    log_retention_days: int = setting("stack", _RETENTION, 30)
+    """How long the function's log is kept."""
