@@ -14,7 +14,7 @@ _GROUPS = {
     "apis/policy/v1": "poddisruptionbudgets",
     "apis/storage.k8s.io/v1": "volumeattachments",
     "apis/admissionregistration.k8s.io/v1": "validatingwebhookconfigurations",
-    "apis/rbac.authorization.k8s.io/v1": "clusterrolebindings rolebindings",
+    "apis/rbac.authorization.k8s.io/v1": "clusterroles clusterrolebindings rolebindings",
 }
 _PREFIXES = {kind: prefix for prefix, kinds in _GROUPS.items() for kind in kinds.split()}
 

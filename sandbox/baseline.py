@@ -1,84 +1,78 @@
-"""What the cluster held when the sandbox started, and the way back to it."""
+"""What the cluster held when the sandbox started, and the way back to it.
+
+It works on etcd. One request there lists the objects of every kind, so no kind can be forgotten,
+and no finalizer or admission policy can refuse a deletion. The API server's watchers see each
+change as usual.
+"""
 
 import secrets
 from contextlib import suppress
 from functools import partial
 
-from sandbox.api import Api, Refused
+from sandbox.api import Api, Refused, path
+from sandbox.etcd import Etcd
 from sandbox.processes import until
 
-_ADMISSION, _RBAC = "/apis/admissionregistration.k8s.io/v1", "/apis/rbac.authorization.k8s.io/v1"
-_NAMESPACES, _POLICIES = ("/api/v1", "namespaces"), (_ADMISSION, "validatingadmissionpolicies")
-# The control plane makes these for itself, at any time.
-_ITS_OWN = {"apiservices", "flowschemas", "prioritylevelconfigurations", "ipaddresses"}
-_ITS_OWN_IN_KUBE_SYSTEM = {"configmaps", "leases"}
-_AT_ONCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
-
-Kind = tuple[str, str]  # the API's prefix, and the plural
-Place = tuple[str, str]  # the namespace, and the name
+_ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+# The control plane writes under these keys for itself, at any time.
+_ITS_OWN = tuple(
+    f"/registry/{prefix}/"
+    for prefix in (
+        "apiregistration.k8s.io",
+        "configmaps/kube-system",
+        "flowschemas",
+        "ipaddresses",
+        "leases/kube-system",
+        "prioritylevelconfigurations",
+        "ranges",
+        "servicecidrs",
+        "services/specs/default",
+    )
+)
+_POLICIES = {"validatingadmissionpolicies", "validatingadmissionpolicybindings"}
+_RBAC = {"clusterroles", "clusterrolebindings", "roles", "rolebindings"}
 
 
 class Baseline:
-    """Of every kind that the API server has, so that no test can use one that is forgotten."""
-
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        groups = [g["preferredVersion"]["groupVersion"] for g in api.get("/apis")["groups"]]
-        self._objects = {
-            (prefix, kind["name"]): self._list((prefix, kind["name"]))
-            for prefix in ("/api/v1", *(f"/apis/{group}" for group in groups))
-            for kind in api.get(prefix)["resources"]
-            if {"list", "delete"} <= set(kind["verbs"]) and kind["name"] not in _ITS_OWN
-        }
+    def __init__(self, api: Api, etcd: Etcd) -> None:
+        self._api, self._etcd = api, etcd
+        self._revisions = self._current_revisions()
+        self._values = {key: etcd.read(key) for key in self._revisions}
 
     def restore(self) -> None:
-        # Admission goes first, since it could refuse the rest.
-        had_policies = bool(self._extra(_POLICIES))
-        self._remove([kind for kind in self._objects if kind[0] == _ADMISSION])
-        if had_policies:
+        changed = self._changed_keys()
+        # The API server refuses new objects in a namespace that it was asked to delete, so no
+        # controller can refill one.
+        for key in changed - self._values.keys():
+            if _kind(key) == "namespaces":
+                with suppress(Refused):  # a test has deleted it already
+                    self._api.call("DELETE", path("namespaces", name=key.rpartition("/")[2]))
+        self._undo_changes()
+        kinds = set(map(_kind, changed))
+        if kinds & _POLICIES:
             self._wait_for_admission()
-        for kind in self._objects:
-            if kind[0] == _RBAC:
-                self._put_back(kind)
-        # Nothing can be made in a namespace that is ending, so no controller refills it.
-        ending = [name for _, name in self._extra(_NAMESPACES)]
-        for name in ending:
-            self._try("DELETE", _path(_NAMESPACES, "", name))
-        self._remove([kind for kind in self._objects if kind != _NAMESPACES])
-        for name in ending:
-            body = {"metadata": {"name": name}, "spec": {"finalizers": []}}
-            self._try("PUT", _path(_NAMESPACES, "", f"{name}/finalize"), body)
+        if kinds & _RBAC:
+            self._wait_for_authorization()
+        self._undo_changes()  # the probes, and whatever a controller was in the middle of writing
 
-    def _remove(self, kinds: list[Kind]) -> None:
-        def is_clean() -> bool:
-            # Again even after a deletion that worked: a controller may have been in mid-call.
-            kinds[:] = [kind for kind in kinds if self._delete_extra(kind) or kind[1] == "pods"]
-            return all(kind[1] == "pods" and not self._extra(kind) for kind in kinds)
+    def _undo_changes(self) -> None:
+        def is_unchanged() -> bool:
+            changed = self._changed_keys()
+            # Pods go after their controllers, which would otherwise try to replace them.
+            extra = sorted(changed - self._values.keys(), key=lambda key: _kind(key) == "pods")
+            self._etcd.delete(extra)
+            for key in changed & self._values.keys():
+                self._revisions[key] = self._etcd.write(key, self._values[key])
+            return not changed
 
-        until(is_clean, "the cluster to empty", 300, pause=0)
+        until(is_unchanged, "the cluster to be as it was", 300, pause=0)
 
-    def _delete_extra(self, kind: Kind) -> bool:
-        extra = self._extra(kind)
-        shared = {namespace for namespace, _ in self._objects[kind]} | {"kube-system"}
-        for place, each in extra.items():
-            if each["metadata"].get("finalizers"):
-                self._try("PATCH", _path(kind, *place), {"metadata": {"finalizers": None}})
-            if place[0] in shared:
-                self._try("DELETE", _path(kind, *place), _AT_ONCE)
-        for namespace in {namespace for namespace, _ in extra} - shared:
-            self._try("DELETE", _path(kind, namespace), _AT_ONCE)
-        return bool(extra)
+    def _changed_keys(self) -> set[str]:
+        """Those that were added, rewritten or deleted."""
+        return {key for key, _ in self._current_revisions().items() ^ self._revisions.items()}
 
-    def _put_back(self, kind: Kind) -> None:
-        now = self._list(kind)
-        for place, was in self._objects[kind].items():
-            if now.get(place) != was:
-                meta = {
-                    k: v for k, v in was["metadata"].items() if k not in ("uid", "resourceVersion")
-                }
-                self._try("DELETE", _path(kind, *place))
-                self._api.call("POST", _path(kind, place[0]), {**was, "metadata": meta})
-                self._objects[kind][place] = self._list(kind)[place]
+    def _current_revisions(self) -> dict[str, str]:
+        return {k: v for k, v in self._etcd.revisions().items() if not k.startswith(_ITS_OWN)}
 
     def _wait_for_admission(self) -> None:
         """Policies are reloaded about once a second. When a new one bites, the old have gone."""
@@ -89,34 +83,31 @@ class Baseline:
         policy["validations"] = [{"expression": "false", "message": name}]
         binding = {"policyName": name, "validationActions": ["Deny"]}
         post = partial(self._api.call, "POST")
-        post(_path(_POLICIES), {"metadata": meta, "spec": policy})
+        post(f"{_ADMISSION}/validatingadmissionpolicies", {"metadata": meta, "spec": policy})
         post(f"{_ADMISSION}/validatingadmissionpolicybindings", {"metadata": meta, "spec": binding})
 
         def bites() -> bool:
             try:
-                post("/api/v1/namespaces/default/configmaps", {"metadata": meta}, dryRun="All")
+                post(path("configmaps", "default"), {"metadata": meta}, dryRun="All")
             except Refused as error:
                 return f"denied request: {name}" in str(error)
             return False
 
-        until(bites, "admission policies to be reloaded")
+        until(bites, "admission policies to be reloaded", pause=0.1)
 
-    def _extra(self, kind: Kind) -> dict[Place, dict]:
-        return {
-            place: each
-            for place, each in self._list(kind).items()
-            if place not in self._objects[kind]
-            and not (place[0] == "kube-system" and kind[1] in _ITS_OWN_IN_KUBE_SYSTEM)
-        }
-
-    def _list(self, kind: Kind) -> dict[Place, dict]:
-        items = self._api.call("GET", _path(kind))["items"]
-        return {(i["metadata"].get("namespace", ""), i["metadata"]["name"]): i for i in items}
-
-    def _try(self, method: str, target: str, body: dict | None = None) -> None:
-        with suppress(Refused):  # it has gone already, or the next pass finds it
-            self._api.call(method, target, body)
+    def _wait_for_authorization(self) -> None:
+        """The authorizer sees changes in order. When a new role counts, the earlier ones do too."""
+        meta = {"name": (name := f"probe-{secrets.token_hex(4)}")}
+        rule = {"nonResourceURLs": [f"/{name}"], "verbs": ["get"]}
+        binding = {"roleRef": {"kind": "ClusterRole", **meta}}
+        binding["subjects"] = [{"kind": "User", **meta}]
+        review = {"user": name, "nonResourceAttributes": {"path": f"/{name}", "verb": "get"}}
+        post = partial(self._api.call, "POST")
+        post(path("clusterroles"), {"metadata": meta, "rules": [rule]})
+        post(path("clusterrolebindings"), {"metadata": meta, **binding})
+        reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        until(lambda: post(reviews, {"spec": review})["status"]["allowed"], "RBAC", pause=0.01)
 
 
-def _path(kind: Kind, namespace: str = "", name: str = "") -> str:
-    return "/".join(filter(None, [kind[0], namespace and f"namespaces/{namespace}", kind[1], name]))
+def _kind(key: str) -> str:
+    return key.split("/")[2]

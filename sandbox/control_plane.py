@@ -12,6 +12,7 @@ import urllib3
 
 from sandbox import authenticator, pki, tools
 from sandbox.api import Api, Refused
+from sandbox.etcd import Etcd
 from sandbox.processes import Processes, free_port, until
 
 # No node lifecycle controller: with no kubelets it would declare every node dead.
@@ -30,17 +31,24 @@ _AUDIT_POLICY = {
     "omitStages": ["RequestReceived"],
     "rules": [{"level": "Request", "users": _AUDITED}, {"level": "None"}],
 }
+# Go then spends no time on idle threads that look for work, and collects garbage less often.
+_FRUGAL_GO = {"GOMAXPROCS": "1", "GOGC": "300"}
+_FRUGAL_FLAGS = {
+    "etcd": ("--backend-batch-interval=5s",),
+}
 
 
 class ControlPlane:
-    def __init__(self, folder: Path, processes: Processes) -> None:
-        self.folder, self._processes = folder, processes
+    def __init__(self, folder: Path, processes: Processes, *, is_frugal: bool = False) -> None:
+        """A frugal one uses less CPU and answers the same. Its speed is not worth measuring."""
+        self.folder, self._processes, self._is_frugal = folder, processes, is_frugal
         self.bin = tools.kubernetes()
         self.certificates = pki.issue(folder, "apiserver")
         self.tokens = {user: secrets.token_hex(16) for user in _USERS}
         self._port, self._etcd = free_port(), f"http://127.0.0.1:{free_port()}"
         self.url = f"https://127.0.0.1:{self._port}"
         self.api = Api(self.url, self.certificates.ca, self.tokens["admin"])
+        self.etcd = Etcd(self._etcd)
         self.audit_log = folder / "audit.log"
         self._authenticator = authenticator.serve()
         self._admin_config = self.kubeconfig("admin")
@@ -140,6 +148,9 @@ class ControlPlane:
     def _start(self, program: str, *arguments: str) -> subprocess.Popen:
         # etcd 3.4 refuses to run on Arm without this.
         environment = {"ETCD_UNSUPPORTED_ARCH": "arm64"} if program == "etcd" else {}
+        if self._is_frugal:
+            environment |= _FRUGAL_GO
+            arguments += _FRUGAL_FLAGS.get(program, ())
         with (self.folder / f"{program}.log").open("a") as log:
             command = [self.bin / program, *arguments]
             return self._processes.start(command, stdout=log, stderr=log, env=environment)

@@ -27,6 +27,11 @@ _NO_REAL_ACCOUNT = {
 
 
 class Sandbox(ExitStack):
+    def __init__(self, *, is_frugal: bool = False) -> None:
+        """`is_frugal` is passed to the control plane."""
+        super().__init__()
+        self._is_frugal = is_frugal
+
     def __enter__(self) -> "Sandbox":
         try:
             self._start()
@@ -57,13 +62,14 @@ class Sandbox(ExitStack):
         self.lambda_seconds = 300.0
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="drainer-")))
         self.processes = self.enter_context(closing(Processes()))
-        self.plane = self.enter_context(closing(ControlPlane(self.folder, self.processes)))
+        self.plane = ControlPlane(self.folder, self.processes, is_frugal=self._is_frugal)
+        self.callback(self.plane.close)
         self.kubelet = self.enter_context(closing(Kubelet(self.plane.api)))
         self.function = Function(self.processes)
         self.aws = self.enter_context(closing(LocalAws(self._invoke)))
         self.plane.kubectl("apply", "--validate=false", "-f", ROOT / "k8s/rbac.yaml")
         self.deployment = Deployment(self.aws, self.settings)
-        self._baseline = Baseline(self.plane.api)
+        self._baseline = Baseline(self.plane.api, self.plane.etcd)
         self.machines = Machines(self.aws)
         self.machine_arn = self.machines.arn
         self.callback(self.halt)
