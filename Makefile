@@ -62,9 +62,10 @@ lock: .venv/installed
 	$(COMPILE) pyproject.toml requirements-dev.in -c src/requirements.txt \
 		--python-version 3.11 --universal -o requirements-dev.txt
 
-# Compiling every module takes longer than installing it, and most are never imported.
+# uv installs in a tenth of pip's time, and leaves each module to be compiled when it is imported.
 .venv/installed: requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile -r requirements-dev.txt
-	$(BIN)/pip install --quiet --no-deps --editable .
+	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements-dev.txt)"
+	$(BIN)/uv pip install --quiet --python .venv -r requirements-dev.txt
+	$(BIN)/uv pip install --quiet --python .venv --no-deps --editable .
 	touch $@

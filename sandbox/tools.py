@@ -10,6 +10,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from uv import find_uv_bin
+
 KUBERNETES = os.environ.get("DRAINER_SANDBOX_KUBERNETES") or "1.34.3"
 ETCD = "3.4.16"
 SAM = "1.170.0"
@@ -44,7 +46,7 @@ def lambda_runtime() -> Path:
 
 def sam() -> Path:
     """SAM CLI pins its own dependencies, so it has its own environment."""
-    return virtualenv(f"sam-{SAM}", "--no-compile", f"aws-sam-cli=={SAM}")  # little of it is run
+    return virtualenv(f"sam-{SAM}", f"aws-sam-cli=={SAM}", compiles=False)  # little of it is run
 
 
 def opentofu() -> Path:
@@ -53,11 +55,14 @@ def opentofu() -> Path:
     return _conda(f"opentofu-{OPENTOFU}-aws-{AWS_PROVIDER}", specs)
 
 
-def virtualenv(name: str, *requirements: str, python: Path | str = sys.executable) -> Path:
+def virtualenv(
+    name: str, *requirements: str, python: Path | str = sys.executable, compiles: bool = True
+) -> Path:
     def install(prefix: Path) -> None:
-        subprocess.run([python, "-m", "venv", prefix], check=True)
-        pip = [prefix / "bin/pip", "install", "--quiet", *requirements]
-        subprocess.run(pip, check=True, env=USER_ENVIRONMENT)
+        subprocess.run([python, "-m", "venv", "--without-pip", prefix], check=True)
+        command = [find_uv_bin(), "pip", "install", "--quiet", f"--python={prefix}", *requirements]
+        command += ["--compile-bytecode"] if compiles else []
+        subprocess.run(command, check=True, env=USER_ENVIRONMENT)
 
     return _cached(name, install)
 
