@@ -1,8 +1,11 @@
 """The requests that the API server saw, from its audit log."""
 
 import json
+import threading
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
 
 from sandbox.authenticator import FUNCTION_USER
@@ -25,24 +28,15 @@ class Audit:
     """From the moment it is made."""
 
     def __init__(self, log: Path) -> None:
-        self._log, self._start = log, log.stat().st_size
+        self._log, self._read_to = log, log.stat().st_size
+        self._calls: dict[str, list[Call]] = defaultdict(list)  # by user
+        self._lock = threading.Lock()
 
     def calls(self, verb: str = "", resource: str = "", user: str = FUNCTION_USER) -> list[Call]:
-        with self._log.open("rb") as file:
-            file.seek(self._start)
-            entries = [
-                json.loads(line)
-                for line in file
-                if line.startswith(b'{"kind"') and line.endswith(b"}\n")
-            ]
-        # A watch is logged when it starts and again when it ends.
-        calls = [
-            _call(entry)
-            for entry in entries
-            if entry["user"].get("username") == user
-            and (entry["verb"] != "watch" or entry["stage"] == "ResponseStarted")
-        ]
-        wanted = [c for c in calls if verb in ("", c.verb) and resource in ("", c.resource)]
+        with self._lock:
+            self._read_new_lines()
+            calls = self._calls[user]
+            wanted = [c for c in calls if verb in ("", c.verb) and resource in ("", c.resource)]
         return sorted(wanted, key=lambda call: call.at)
 
     def evictions(self) -> list[Call]:
@@ -63,6 +57,21 @@ class Audit:
         return [
             call for call in lists if "Selector=" not in call.uri and "continue=" not in call.uri
         ]
+
+    def _read_new_lines(self) -> None:
+        with self._log.open("rb") as file:
+            file.seek(self._read_to)
+            lines = list(takewhile(lambda line: line.endswith(b"\n"), file))
+        self._read_to += sum(map(len, lines))
+        for entry in (json.loads(line) for line in lines if _is_whole(line)):
+            # A watch is logged when it starts and again when it ends.
+            if entry["verb"] != "watch" or entry["stage"] == "ResponseStarted":
+                self._calls[entry["user"].get("username")].append(_call(entry))
+
+
+def _is_whole(line: bytes) -> bool:
+    """Reading can begin in the middle of a line, and a killed API server can leave half of one."""
+    return line.startswith(b'{"kind"') and line.endswith(b"}\n")
 
 
 def _call(entry: dict) -> Call:

@@ -15,7 +15,7 @@ from xml.sax.saxutils import escape
 import boto3
 from werkzeug.test import Client
 
-from sandbox import iam
+from sandbox import iam, moto_caches
 from sandbox.authenticator import CLUSTER, FUNCTION_KEY, OPERATOR_KEY, REGION, SECRET
 from sandbox.lifecycle import Lifecycles
 from sandbox.serving import Exchange, Server
@@ -76,8 +76,11 @@ class LocalAws:
         from moto.core.config import default_user_config
         from moto.server import DomainDispatcherApplication, create_backend_app
 
+        moto_caches.install()
         default_user_config["stepfunctions"] = {"execute_state_machine": True}
         self._moto = DomainDispatcherApplication(create_backend_app)
+        self._session = boto3.Session(OPERATOR_KEY, SECRET, region_name=REGION)
+        self._session_lock = threading.Lock()  # a session is not thread-safe; its clients are
         self.client = cache(self._client)
         # moto imports a service on its first call. On a busy machine that takes longer than the
         # 8 s for which the drainer waits for AWS, so the first call must not be the drainer's.
@@ -122,8 +125,8 @@ class LocalAws:
         self._server.close()
 
     def _client(self, service: str):
-        session = boto3.Session(OPERATOR_KEY, SECRET, region_name=REGION)
-        return session.client(service, endpoint_url=self.url)
+        with self._session_lock:
+            return self._session.client(service, endpoint_url=self.url)
 
     def _respond(self, exchange: Exchange) -> None:
         key, service = re.search(

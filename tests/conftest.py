@@ -1,4 +1,5 @@
 import faulthandler
+import gc
 import json
 import os
 import threading
@@ -15,8 +16,10 @@ CALLS = ROOT / "build/calls"
 MOVED_LABELS = ["node-drainer/pod-template-hash", "pod-template-hash"]
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# moto and botocore keep millions of objects, which the usual threshold has scanned again and again.
+gc.set_threshold(50_000, 20, 100)
 _QUIET = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("seeded", derandomize=True, max_examples=120, **_QUIET)
+settings.register_profile("seeded", derandomize=True, max_examples=300, **_QUIET)
 settings.register_profile("deep", derandomize=False, max_examples=10000, **_QUIET)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 if os.environ.get("HYPOTHESIS_PROFILE") == "deep":
@@ -55,7 +58,7 @@ def pytest_runtest_protocol(item):
 
 @pytest.fixture(scope="session")
 def box():
-    with Sandbox() as sandbox:
+    with Sandbox(is_frugal=True) as sandbox:
         yield sandbox
 
 
