@@ -1,7 +1,8 @@
 PYTHON ?= python3
+VENV_PYTHON ?= $(shell $(PYTHON) .ci/fastest_python.py)
 SCENARIO ?= scale-in
 # The tests mostly wait, so more workers than cores pays. Each runs its own control plane.
-WORKERS ?= 4
+WORKERS ?= 6
 BIN := .venv/bin
 
 export AWS_EC2_METADATA_DISABLED := true
@@ -13,8 +14,9 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test unit tools suite lint settings demo bench bundle lock
 
 # A test waits for the tool that it needs, so the rest can run while the large ones install.
+# A linter's failure shows at once, and fails the target when the suite has ended.
 test: .venv/installed
-	$(MAKE) --no-print-directory -j2 tools suite
+	$(MAKE) --no-print-directory -j3 tools lint suite
 
 # The quick loop: everything that needs no control plane.
 unit: lint
@@ -23,9 +25,11 @@ unit: lint
 tools: .venv/installed
 	$(BIN)/python -m sandbox.tools
 
-suite: lint
+# Collecting once compiles the imported modules, which every worker would otherwise do for itself.
+suite: .venv/installed
 	rm -rf build/calls
-	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not last"
+	-$(BIN)/pytest --collect-only > /dev/null
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder -m "not last"
 	$(BIN)/pytest -m last
 
 lint: .venv/installed
@@ -64,7 +68,7 @@ lock: .venv/installed
 
 # uv installs in a tenth of pip's time, and leaves each module to be compiled when it is imported.
 .venv/installed: requirements-dev.txt pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(VENV_PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements-dev.txt)"
 	$(BIN)/uv pip install --quiet --python .venv -r requirements-dev.txt
 	$(BIN)/uv pip install --quiet --python .venv --no-deps --editable .

@@ -33,9 +33,7 @@ _AUDIT_POLICY = {
 }
 # Go then spends no time on idle threads that look for work, and collects garbage less often.
 _FRUGAL_GO = {"GOMAXPROCS": "1", "GOGC": "300"}
-_FRUGAL_FLAGS = {
-    "etcd": ("--backend-batch-interval=5s",),
-}
+_FRUGAL_FLAGS = {"etcd": ("--backend-batch-interval=5s",)}  # it writes its file less often
 
 
 class ControlPlane:

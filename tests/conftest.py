@@ -12,6 +12,8 @@ from sandbox import ROOT
 from sandbox.scene import HOOK, Scene
 from sandbox.stack import Sandbox
 
+pytest_plugins = ["tests.scheduling"]
+
 CALLS = ROOT / "build/calls"
 MOVED_LABELS = ["node-drainer/pod-template-hash", "pod-template-hash"]
 

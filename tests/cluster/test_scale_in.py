@@ -127,6 +127,7 @@ def test_a_stateful_pod_that_returns_elsewhere_is_left_there(scene, host):
     assert scene.apps.names_on(other.node) == ["db-0"]
 
 
+@pytest.mark.long
 def test_a_finalizer_is_waited_for_until_60_seconds_after_its_timestamp(scene, host):
     scene.apps.pod("kept", host.node, finalizers=["example.com/keep"])
     event, action = scene.terminate(host)

@@ -33,6 +33,7 @@ cli(["local", "invoke", "-e", "events/terminate.json"])
 """
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="the emulator and the bundle are for Linux")
 def test_the_built_bundle_drains_a_node_in_the_runtime_emulator(scene, host, tmp_path):
     folder = bundle.build(tmp_path, ARCHITECTURE)

@@ -54,6 +54,7 @@ def test_the_zip_runs_by_itself_and_is_the_same_for_the_same_files(bundle, tmp_p
     assert bundle.with_name("drainer.zip").read_bytes() == again.read_bytes()
 
 
+@pytest.mark.long
 def test_every_file_of_another_project_is_as_pip_installs_it(bundle, tmp_path):
     x86, arm, pins = tmp_path / "x86_64", tmp_path / "aarch64", str(BUILD["PINS"])
     install = f"""

@@ -4,6 +4,7 @@ import json
 import re
 import string
 
+import pytest
 from hypothesis import Phase, find, settings
 from hypothesis import strategies as st
 from moto.iam.models import AWSManagedPolicy, iam_backends
@@ -103,6 +104,7 @@ def test_the_stacks_that_are_compared_change_every_setting():
     assert Template(**ALL_CHANGED).refusals() == []
 
 
+@pytest.mark.long
 def test_they_make_the_same_function_rules_permissions_and_alarms(scene, tmp_path, monkeypatch):
     # Only what is made is compared. test_terraform.py runs the function.
     monkeypatch.setattr(scene.aws, "invoke", lambda *_: ({"ok": True, "problems": []}, False))

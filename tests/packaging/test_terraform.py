@@ -17,6 +17,7 @@ NAME = f"drainer-{CLUSTER}"
 TOPIC = EVERYTHING_ON["NotificationTopicArn"]
 
 
+@pytest.mark.long
 def test_the_example_applies_drains_a_node_follows_a_change_and_leaves_no_hook(scene, tmp_path):
     hooks, cluster = scene.aws.lifecycles.hooks, f"-var=cluster_name={CLUSTER}"
     scene.add_group("shop", {"team": "shop"}, hook=False)

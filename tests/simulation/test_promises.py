@@ -61,6 +61,7 @@ NOTICES = st.lists(
 )
 
 
+@pytest.mark.long
 @limits(max_examples=limits().max_examples // 2)
 @given(
     settings=SETTINGS,

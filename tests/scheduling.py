@@ -1,0 +1,28 @@
+"""The order in which parallel workers take the tests, to keep the cores busy to the end."""
+
+from zlib import crc32
+
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in a hook of the same name
+def pytest_collection_modifyitems(config, items):
+    if not hasattr(config, "workerinput"):  # a run without workers keeps the files' order
+        return
+    for item in filter(_shares_a_fixture_with_its_module, items):
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    items.sort(key=_turn)
+
+
+def _turn(item):
+    """Long tests start first, and the quick unit tests fill the gaps at the end.
+
+    The rest are mixed, the same way every time, so that some compute while others wait.
+    """
+    is_unit = item.path.parent.name == "unit"
+    return not item.get_closest_marker("long"), is_unit, crc32(item.nodeid.encode())
+
+
+def _shares_a_fixture_with_its_module(item):
+    definitions = item._fixtureinfo.name2fixturedefs.values()
+    return any(each[-1].scope == "module" for each in definitions)
