@@ -36,13 +36,16 @@ def test_every_resource_keeps_its_logical_id_and_none_is_replaced(more):
     assert set(old.properties("Function")["Events"]) <= set(new.properties("Function")["Events"])
 
 
-def test_what_the_release_offered_is_still_there():
+def test_all_that_the_release_offered_is_still_there_but_for_surge():
     old, new = Template(file=RELEASED, **GIVEN), Template(**GIVEN)
-    assert old.variables().items() <= new.variables().items()
+    assert old.variables().items() - new.variables().items() == {("SURGE", "false")}
     assert source(RELEASED)["Outputs"].items() <= source()["Outputs"].items()
     for role in (FUNCTION, MACHINE):
         assert old.actions(role) <= new.actions(role)
-    for name, declared in source(RELEASED)["Parameters"].items():
+    offered = source(RELEASED)["Parameters"]
+    assert offered.keys() - source()["Parameters"].keys() == {"Surge"}
+    for name in offered.keys() - {"Surge"}:
+        declared = offered[name]
         for value in declared.get("AllowedValues", ()):
             assert Template(**GIVEN, **{name: value}).refusals() == []
         assert declared["Type"] == source()["Parameters"][name]["Type"]
