@@ -49,6 +49,7 @@ class Fault:
     times: float
     before: Callable[[], None] | None = None
     hits: int = 0
+    must_strike: bool = True  # a test fails if no call matches
 
 
 class LocalAws:
@@ -62,6 +63,7 @@ class LocalAws:
         self.clusters: dict[str, dict] = {CLUSTER: {}}  # how each differs from a public one
         self.concurrency_limit = 1000
         self.faults: list[Fault] = []
+        self.made_faults: list[Fault] = []  # by `fail`, also those that are no longer in `faults`
         self.endpoint: Callable[[], tuple[str, Path]] | None = None  # the cluster's URL and CA
         self.invoke = invoke
         self._halted = False
@@ -89,6 +91,7 @@ class LocalAws:
 
     def fail(self, action: str, code: str = "Throttling", times: float = float("inf")) -> Fault:
         self.faults.append(fault := Fault(action, code, times))
+        self.made_faults.append(fault)
         return fault
 
     def count(self, action: str, role: str = FUNCTION) -> int:
@@ -110,6 +113,7 @@ class LocalAws:
         self.access_entries.clear()
         self._logging.clear()
         self.faults.clear()
+        self.made_faults.clear()
         self.clusters, self.concurrency_limit = {CLUSTER: {}}, 1000
         self.policies = {FUNCTION: [], MACHINE: []}
         self.stack_status = "CREATE_COMPLETE"

@@ -21,11 +21,14 @@ class Rule:
     act: Callable[[Exchange], None]
     times: float
     hits: int = 0
+    must_strike: bool = True  # a test fails if no request matches
+    text: str = ""  # names the rule in a test's failure
 
 
 class Proxy:
     def __init__(self, plane: ControlPlane) -> None:
         self.rules: list[Rule] = []
+        self.made_rules: list[Rule] = []  # by `when`, also those that are no longer in `rules`
         self._plane = plane
         self._serial = count()
         self._lock = threading.Lock()
@@ -35,7 +38,9 @@ class Proxy:
 
     def when(self, text: str, act: Callable[[Exchange], None], times: float = float("inf")) -> Rule:
         """For requests whose "METHOD path?query" holds `text`."""
-        self.rules.append(rule := Rule(lambda e: text in f"{e.command} {e.path}", act, times))
+        rule = Rule(lambda e: text in f"{e.command} {e.path}", act, times, text=text)
+        self.rules.append(rule)
+        self.made_rules.append(rule)
         return rule
 
     def rotate_ca(self) -> None:

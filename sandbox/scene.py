@@ -274,6 +274,14 @@ class Scene:
     def metric(self, name: str) -> float:
         return sum(sum(record.get(name, ())) for record in self.records() if "_aws" in record)
 
+    def unmet_faults(self) -> set[str]:
+        """The faults that were set up, and that no request ran into."""
+        faults = [*self.aws.made_faults, *self.aws.faults]
+        rules = [*self.proxy.made_rules, *self.proxy.rules] if "proxy" in vars(self) else []
+        named = [(f"AWS {each.action!r}", each) for each in faults]
+        named += [(f"Kubernetes {each.text!r}", each) for each in rules]
+        return {name for name, each in named if each.times and each.must_strike and not each.hits}
+
     def close(self) -> None:
         self._is_closed = True
         try:

@@ -74,6 +74,7 @@ def scene(box, request):
         if "drainer" not in request.fixturenames:
             record_calls(scene)
         assert_promises_kept(scene)
+        assert not scene.unmet_faults(), "the test shows nothing about a fault that never struck"
     finally:
         scene.close()
 

@@ -160,8 +160,8 @@ def take_away(scene, what):
         )
     elif what == "instance":
         scene.moto_group().instance_states.clear()
-    for action in (HEARTBEAT, "autoscaling:Complete"):
-        scene.aws.fail(action, "ValidationError")
+    scene.aws.fail(HEARTBEAT, "ValidationError")
+    scene.aws.fail("autoscaling:Complete", "ValidationError").must_strike = False
 
 
 @pytest.mark.parametrize("what", ["hook", "group", "instance", "nothing"])

@@ -64,11 +64,15 @@ def test_killed_at_every_step_and_delivered_again(scene, start):
 
 def test_two_invocations_at_once_give_one_verdict(scene, host):
     scene.apps.many_pods(5, host.node, stop=0.5)
+    scene.apps.blocked_pod("db", host.node)  # so that neither can end before the other starts
     scene.box.function.renew(2)
     event, action = scene.terminate(host)
+    running = [scene.start(event), scene.start(event)]
+    until(lambda: all("Waiting for" in "".join(each.lines) for each in running), "both to wait")
 
-    outcomes = [each.result()["outcome"] for each in (scene.start(event), scene.start(event))]
+    scene.apps.unblock("db")
 
+    outcomes = [each.result()["outcome"] for each in running]
     assert (sorted(outcomes), action.result) == (["drained", "ended"], "CONTINUE")
     assert [verdict["outcome"] for verdict in scene.verdicts()] == ["drained"]
 
@@ -168,6 +172,7 @@ def test_the_ca_changes_mid_drain(scene, host):
 def test_a_server_that_the_ca_did_not_sign_is_not_trusted(scene, host):
     impostor = scene.proxy
     seen = impostor.when("", impostor.forward)
+    seen.must_strike = False
     scene.aws.endpoint = lambda: (impostor.url, scene.box.plane.certificates.ca)
 
     reply = scene.step(scene.terminate(host)[0])
@@ -192,10 +197,14 @@ def test_rbac_is_missing_and_then_granted(scene, host):
 
 @pytest.mark.parametrize("unreadable", ["/events", "/poddisruptionbudgets"])
 def test_a_drain_needs_neither_events_nor_sight_of_budgets(scene, host, unreadable):
-    scene.proxy.when(unreadable, proxy.refuse(403, 'User "function" cannot do that'))
+    rule = scene.proxy.when(unreadable, proxy.refuse(403, 'User "function" cannot do that'))
     running, action = blocked_drain(scene, host)
+    until(lambda: rule.hits, "a request to be refused")
+    until(scene.audit.evictions, "an eviction for the budget to refuse")
 
     assert_finishes(scene, host, running, action)
+    assert scene.audit.calls(resource=unreadable.lstrip("/")) == []
+    assert 'User "function" cannot do that' in scene.log()
 
 
 @pytest.mark.parametrize(
@@ -338,12 +347,17 @@ def test_an_uncordon_mid_drain_is_undone(scene, host):
 
 def test_kubectl_drains_the_same_node_alongside(scene, host):
     scene.apps.deployment("web", 8, stop=0.5)
+    last = scene.apps.pod("last", host.node, stop=600)  # neither can end before the other starts
     scene.host()
     event, action = scene.terminate(host)
-    with subprocess.Popen(
-        scene.box.plane.kubectl_command("drain", host.node, "--timeout=60s")
-    ) as kubectl:
-        reply = scene.invoke(event)
+    words = ("drain", host.node, "--force", "--timeout=60s")
+    with subprocess.Popen(scene.box.plane.kubectl_command(*words, user="operator")) as kubectl:
+        running = scene.start(event)
+        until(lambda: scene.audit.calls("create", "pods/eviction", user="operator"))
+        until(lambda: scene.audit.calls("watch", "pods"), "the function's drain to begin")
+        until(lambda: "deletionTimestamp" in scene.apps.get("pods", "last")["metadata"])
+        scene.box.kubelet.confirm_stopped(last)
+        reply = running.result()
 
     assert (reply["outcome"], action.result, kubectl.returncode) == ("drained", "CONTINUE", 0)
     assert scene.apps.names_on(host.node) == []

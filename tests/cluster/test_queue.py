@@ -21,6 +21,11 @@ def is_queued(reply):
     return [hold["reason"] for hold in reply["waiting_for"]] == ["queued"]
 
 
+def is_queued_behind_one(reply):
+    """Every drain is queued for its first second, even when a slot is free."""
+    return is_queued(reply) and "1 node evicting" in reply["waiting_for"][0]["message"]
+
+
 def take_the_slot(scene):
     host = scene.host()
     scene.apps.pod("db", host.node, stop=600)
@@ -73,7 +78,7 @@ def test_a_killed_drain_loses_its_slot_when_its_lease_ends(scene):
     killed, running = take_the_slot(scene)
     running.kill()
     scene.apps.pod("web", (host := scene.host()).node)
-    assert is_queued(reply := scene.step(scene.terminate(host)[0], 2))
+    assert is_queued_behind_one(reply := scene.step(scene.terminate(host)[0], 2))
     extras = json.loads(scene.node(killed.node)["metadata"]["annotations"][EXTRAS])
     [record] = extras["records"].values()
     record["slot"]["lease_until"] -= 30  # its whole length
@@ -85,22 +90,32 @@ def test_a_killed_drain_loses_its_slot_when_its_lease_ends(scene):
 
 def test_a_node_whose_only_pod_can_never_be_evicted_gives_up_its_slot(scene, host):
     scene.apps.blocked_pod("db", host.node)
-    scene.start(scene.terminate(host, age=100)[0], HANDOFF_AFTER_SECONDS=200)
-    until(scene.audit.evictions)
+    stopping = scene.apps.pod("cache", host.node, stop=600)
+    blocked = scene.start(scene.terminate(host, age=100)[0], HANDOFF_AFTER_SECONDS=200)
+    until(scene.audit.evicted)
     scene.apps.pod("web", (behind := scene.host()).node)
+    reply = scene.step_until(scene.terminate(behind)[0], is_queued_behind_one)
 
-    assert scene.step(scene.terminate(behind)[0], 25)["outcome"] == "drained"
+    scene.box.kubelet.confirm_stopped(stopping)
+
+    assert scene.step(reply, 25)["outcome"] == "drained"
+    assert (blocked.finished.is_set(), scene.apps.names_on(host.node)) == (False, ["db"])
 
 
 def test_a_queued_node_that_refuses_writes_is_drained_all_the_same(scene):
     take_the_slot(scene)
     scene.apps.pod("web", (host := scene.host()).node)
-    reply = scene.step_until(scene.terminate(host)[0], is_queued)
-    scene.proxy.when(f"PATCH /api/v1/nodes/{host.node}", proxy.refuse(500, "a webhook is down"))
+    reply = scene.step_until(scene.terminate(host)[0], is_queued_behind_one)
+    refusal = proxy.refuse(500, "a webhook is down")
+    rule = scene.proxy.when(f"PATCH /api/v1/nodes/{host.node}", refusal)
+    before = scene.node(host.node)
 
     scene.box.kubelet.confirm_stopped(scene.apps.get("pods", "db"))
 
     assert scene.step(reply, 60)["outcome"] == "drained"
+    assert (scene.audit.evicted(), scene.node(host.node)) == (["db", "web"], before)
+    assert rule.hits > 0
+    assert "the drain's state is not on the Node" in scene.log()
 
 
 def test_releasing_a_queued_node_names_what_goes_down(scene):

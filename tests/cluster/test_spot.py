@@ -7,6 +7,7 @@ import pytest
 from sandbox.api import path
 from sandbox.processes import until
 from sandbox.scene import timestamp
+from tests.cluster.keeping import reasons, settled
 
 SLOW = {"terminationGracePeriodSeconds": 7200}
 
@@ -187,7 +188,7 @@ def test_an_earlier_notices_deadline_never_applies_to_a_new_one(scene, host, ear
         action.result = "ABANDON"
     event, action = scene.terminate(host)
 
-    reply = scene.step(event)
+    reply = settled(scene, event, "budget_impossible")
 
     assert reply["state"]["guard"]["deadline"] > timestamp(-3500)
     if earlier == "hook that was cut off":
@@ -218,10 +219,15 @@ def test_a_dead_nodes_pods_are_evicted_but_not_waited_for(scene, host, sign):
 
 
 def test_a_node_that_has_only_just_gone_silent_is_waited_for(scene, host):
-    scene.apps.pod("web", host.node, stop=600)
+    pod = scene.apps.pod("web", host.node, stop=600)
     set_unknown(scene, host, seconds_ago=60)
+    event, action = scene.terminate(host)
 
-    assert scene.step(scene.terminate(host)[0], 2)["outcome"] == "draining"
+    reply = scene.step(settled(scene, event, "terminating"), 2)
+
+    assert (reply["outcome"], reasons(reply), action.result) == ("draining", ["terminating"], None)
+    scene.box.kubelet.confirm_stopped(pod)
+    assert scene.step(reply, 60)["outcome"] == "drained"
 
 
 def set_unknown(scene, host, seconds_ago):
