@@ -347,16 +347,18 @@ def test_an_uncordon_mid_drain_is_undone(scene, host):
 
 def test_kubectl_drains_the_same_node_alongside(scene, host):
     scene.apps.deployment("web", 8, stop=0.5)
-    last = scene.apps.pod("last", host.node, stop=600)  # neither can end before the other starts
+    # The function leaves this pod to finish, so only kubectl evicts it.
+    batch = scene.apps.pod(
+        "batch", host.node, stop=600, annotations={"node-drainer/policy": "wait"}
+    )
     scene.host()
     event, action = scene.terminate(host)
     words = ("drain", host.node, "--force", "--timeout=60s")
     with subprocess.Popen(scene.box.plane.kubectl_command(*words, user="operator")) as kubectl:
         running = scene.start(event)
-        until(lambda: scene.audit.calls("create", "pods/eviction", user="operator"))
-        until(lambda: scene.audit.calls("watch", "pods"), "the function's drain to begin")
-        until(lambda: "deletionTimestamp" in scene.apps.get("pods", "last")["metadata"])
-        scene.box.kubelet.confirm_stopped(last)
+        until(lambda: "/batch (terminating)" in scene.waiting_message(host.node))
+        assert action.result is None
+        scene.box.kubelet.confirm_stopped(batch)
         reply = running.result()
 
     assert (reply["outcome"], action.result, kubectl.returncode) == ("drained", "CONTINUE", 0)

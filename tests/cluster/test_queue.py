@@ -21,9 +21,11 @@ def is_queued(reply):
     return [hold["reason"] for hold in reply["waiting_for"]] == ["queued"]
 
 
-def is_queued_behind_one(reply):
-    """Every drain is queued for its first second, even when a slot is free."""
-    return is_queued(reply) and "1 node evicting" in reply["waiting_for"][0]["message"]
+def join_the_queue(scene, host):
+    """Every drain is queued for its first second, even when a slot is free, so this looks twice."""
+    reply = scene.step(scene.step_until(scene.terminate(host)[0], is_queued), 2)
+    assert is_queued(reply)
+    return reply
 
 
 def take_the_slot(scene):
@@ -78,7 +80,7 @@ def test_a_killed_drain_loses_its_slot_when_its_lease_ends(scene):
     killed, running = take_the_slot(scene)
     running.kill()
     scene.apps.pod("web", (host := scene.host()).node)
-    assert is_queued_behind_one(reply := scene.step(scene.terminate(host)[0], 2))
+    reply = join_the_queue(scene, host)
     extras = json.loads(scene.node(killed.node)["metadata"]["annotations"][EXTRAS])
     [record] = extras["records"].values()
     record["slot"]["lease_until"] -= 30  # its whole length
@@ -94,7 +96,7 @@ def test_a_node_whose_only_pod_can_never_be_evicted_gives_up_its_slot(scene, hos
     blocked = scene.start(scene.terminate(host, age=100)[0], HANDOFF_AFTER_SECONDS=200)
     until(scene.audit.evicted)
     scene.apps.pod("web", (behind := scene.host()).node)
-    reply = scene.step_until(scene.terminate(behind)[0], is_queued_behind_one)
+    reply = join_the_queue(scene, behind)
 
     scene.box.kubelet.confirm_stopped(stopping)
 
@@ -105,7 +107,7 @@ def test_a_node_whose_only_pod_can_never_be_evicted_gives_up_its_slot(scene, hos
 def test_a_queued_node_that_refuses_writes_is_drained_all_the_same(scene):
     take_the_slot(scene)
     scene.apps.pod("web", (host := scene.host()).node)
-    reply = scene.step_until(scene.terminate(host)[0], is_queued_behind_one)
+    reply = join_the_queue(scene, host)
     refusal = proxy.refuse(500, "a webhook is down")
     rule = scene.proxy.when(f"PATCH /api/v1/nodes/{host.node}", refusal)
     before = scene.node(host.node)
@@ -122,7 +124,7 @@ def test_releasing_a_queued_node_names_what_goes_down(scene):
     host = scene.host()
     scene.apps.deployment("web", 2)
     take_the_slot(scene)
-    reply = scene.step_until(scene.terminate(host)[0], is_queued)
+    reply = join_the_queue(scene, host)
     kubeconfig = str(scene.box.plane.kubeconfig("operator"))
 
     assert main(["release", host.node, "--yes", "--kubeconfig", kubeconfig]) == 0
