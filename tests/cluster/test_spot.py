@@ -43,7 +43,9 @@ def test_another_groups_instance_costs_one_call(scene):
 
 def test_by_default_a_budget_is_never_overridden(scene, host):
     scene.grant("rbac-delete")
-    scene.apps.blocked_pod("db", host.node)
+    scene.apps.blocked_pod("db", host.node, **SLOW)  # so its last moment has passed already
+    refused = scene.step_until(scene.spot(host), lambda _: scene.audit.evictions())
+    assert scene.step(refused, 2)["outcome"] == "draining"
 
     reply = scene.invoke(scene.spot(host, seconds_left=3))
 

@@ -198,6 +198,8 @@ def test_a_pdb_is_given_up_on_when_the_last_groups_are_deleted(scene, host, but)
     if but == "another node fits":
         scene.box.kubelet.dead_nodes.add(scene.add_node("fargate"))  # its pods never start
     event, action = scene.terminate(host)
+    if but != "nothing":  # the drain could only give up once the PDB's one slot is spent
+        event = scene.step_until(event, lambda _: len(scene.apps.pods(host.node)) == 1)
 
     reply = scene.step(event, 60 if but == "nothing" else 5)
 

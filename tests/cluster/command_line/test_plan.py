@@ -194,7 +194,8 @@ def test_plan_release_and_the_drain_count_a_peer_on_a_node_that_is_only_cordoned
     )
     scene.apps.patch("pods", *scene.apps.names_on(host.node), metadata={"annotations": WAIT})
     reply = scene.step(scene.terminate(host)[0])
-    assert "would go down" not in drainer.streams("release", host.node, code=1)[0]
+    out, err = drainer.streams("release", host.node, code=1)
+    assert ("would go down" in out, "Pass --yes" in err) == (False, True)
     scene.apps.patch("pods", *scene.apps.names_on(host.node), metadata={"annotations": None})
     reply = scene.step(reply, 60)
     assert (reply["outcome"], reply["workloads_down"]) == ("drained", [])
