@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from drainer.aws.power import OFF, ON
 from drainer.aws.scaling import TERMINATING
 from drainer.errors import BadInput
-from drainer.function.event_fields import (
+from drainer.invocation.event_fields import (
     SEE_SAMPLES,
     Ignore,
     Json,

@@ -8,15 +8,15 @@ from drainer import events
 from drainer.clock import Clock
 from drainer.errors import BadInput
 from drainer.fleet.services import Services, Timetable, open_services
-from drainer.function import handoff
-from drainer.function.dry_run import dry_run
-from drainer.function.event_fields import Ignore
-from drainer.function.reply import Reply, reply
-from drainer.function.reporting import Reporter
-from drainer.function.termination import Termination
 from drainer.hooks.deployment import is_deployment, serve_deployment
 from drainer.hooks.left_behind import report_if_left_behind
 from drainer.hooks.sweep import attach_at_launch
+from drainer.invocation import handoff
+from drainer.invocation.dry_run import dry_run
+from drainer.invocation.event_fields import Ignore
+from drainer.invocation.reply import Reply, reply
+from drainer.invocation.reporting import Reporter
+from drainer.invocation.termination import Termination
 from drainer.launch.hold import Launch, let_into_warm_pool
 from drainer.maintenance import announcement as maintenance
 from drainer.maintenance.health import Maintenance

@@ -61,6 +61,22 @@ def test_a_drain_that_the_older_code_began_is_finished(scene, host, older):
 
 
 @last_release
+def test_pods_that_the_older_code_detached_are_replaced_first(scene, host, older):
+    scene.grant("replace-first")
+    scene.apps.deployment("web", 2, start=1)
+    fewest = fewest_ready(scene)
+    reply, action = scene.terminate(host)
+    while len(scene.apps.pods()) < 4:
+        reply = older(reply, 1).result()
+    scene.host()
+
+    reply = scene.step(reply, 60)
+
+    assert (reply["outcome"], action.result, fewest()) == ("drained", "CONTINUE", {"web": 2})
+    assert len([call for call in scene.audit.calls("patch", "pods") if call.status == 200]) == 2
+
+
+@last_release
 def test_older_and_newer_code_drain_one_node_and_do_not_fight_over_it(scene, host, older):
     scene.apps.blocked_pod("db", host.node)
     event, action = scene.terminate(host)

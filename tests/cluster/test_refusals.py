@@ -43,7 +43,8 @@ def test_a_freed_slot_draws_one_eviction_not_one_for_each_pod(scene, host):
 
     assert scene.invoke(scene.terminate(host)[0])["outcome"] == "drained"
     assert len(scene.audit.evictions()) <= 6 + 5 + 2  # and each that is blocked is asked for once
-    assert len(scene.audit.calls()) <= 6 + 38  # eight of which are for the workload's other pods
+    assert len(scene.audit.calls()) <= 6 + 30
+    assert not [call for call in scene.audit.calls("watch", "nodes") if "marked" in call.uri]
 
 
 def test_a_full_node_takes_a_request_a_pod_and_gives_a_small_reply(scene, host):
@@ -52,7 +53,8 @@ def test_a_full_node_takes_a_request_a_pod_and_gives_a_small_reply(scene, host):
 
     assert (reply["evicted"], len(set(scene.audit.evicted()))) == (110, 110)
     assert (reply["remaining_count"], len(reply["remaining"])) == (110, 20)
-    assert len(json.dumps(reply)) < 8000
+    journal = reply["state"]["ticket"]["progress"].pop("journal")  # ten waits, and twenty names
+    assert (len(json.dumps(reply)) < 5000, len(json.dumps(journal)) < 2200) == (True, True)
     # A busy machine needs more invocations, and each reads the node and its pods again.
     assert len(scene.audit.calls()) <= 110 + max(30, 10 * len(scene.box.function.invocations))
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from drainer.cli import history
-from drainer.function.reporting import Reporter
+from drainer.invocation.reporting import Reporter
 from drainer.model.checkpoint import Checkpoint
 from drainer.model.decisions import Outcome, Status
 from drainer.model.notice import Notice, Source

@@ -81,7 +81,7 @@ def test_a_node_with_a_later_releases_marks_is_drained_and_keeps_them(scene, hos
 
     kept = json.loads(scene.node(host.node)["metadata"]["annotations"][MARKS])
     assert kept == json.loads(marks) or {"source": "eclipse"} in kept["notices"]
-    assert (len(scene.verdicts()), len(scene.audit.calls("patch", "nodes")) <= 5) == (1, True)
+    assert (len(scene.verdicts()), len(scene.audit.calls("patch", "nodes")) <= 4) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,18 @@ def test_a_peer_that_says_ready_on_a_node_with_no_traffic_does_not_serve(
     assert (eviction.at - cordon.at > 2, reply["workloads_down_count"]) == (True, 1)
 
 
+def test_a_pdb_that_counts_pods_with_no_traffic_is_not_trusted(scene, host):
+    others = [scene.host(), scene.host()]
+    scene.apps.deployment("web", 3, **SPREAD)
+    scene.apps.budget("web", maxUnavailable=1)
+    shifted = "eks-arc-zonal-shift/impaired-zone:NoSchedule"
+    scene.kubectl("taint", "node", *(each.node for each in others), shifted)
+
+    settled(scene, scene.terminate(host)[0], "last_ready")
+
+    assert scene.audit.evictions() == []
+
+
 @pytest.mark.parametrize("selects_hash", [True, False])
 def test_a_preview_pod_is_no_substitute_for_a_blue_green_rollouts_active_pods(
     scene, host, selects_hash

@@ -3,7 +3,7 @@
 import json
 import re
 
-from drainer.function.reporting import OUTCOME_METRICS
+from drainer.invocation.reporting import OUTCOME_METRICS
 from sandbox import ROOT
 from sandbox.template import EVERYTHING_ON, Template, source
 

@@ -136,17 +136,23 @@ class Watched:
     def __init__(self, line, table, select=list, *, is_listed=False):
         self._line, self._world, self._table, self._select = line, line.world, table, select
         self._listed = len(self._world.history_of(table)) if is_listed else None
+        self._is_followed = True
 
     def items(self):
         if self._listed is None:
             self.refresh()
         history = self._world.history_of(self._table)
-        seen_at = self._world.clock.now() - self._world.watch_lag_seconds
+        seen_at = (
+            self._world.clock.now() - self._world.watch_lag_seconds if self._is_followed else 0
+        )
         count = max(self._listed, bisect_right(history, seen_at, key=lambda change: change[0]))
         return self._select(history[count - 1][1] if count else ())
 
     def refresh(self):
         self._listed = self._line.kubernetes(lambda: len(self._world.history_of(self._table)))
+
+    def follow(self, is_wanted):
+        self._is_followed = is_wanted
 
 
 class NodeWatch:

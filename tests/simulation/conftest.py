@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from drainer.function.reporting import Reporter
+from drainer.invocation.reporting import Reporter
 
 
 @pytest.fixture

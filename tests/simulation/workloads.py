@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from drainer.model.objects import Owner
-from drainer.model.workloads import Deployment, WorkloadSpec
+from drainer.model.workloads import WorkloadSpec
 
 NODES = ["a", "b", "c"]
 
@@ -24,8 +24,7 @@ class Workloads:
     def add(self, nodes, kind="Deployment", labels=None):
         name = f"app-{len(self.fewest)}"
         self.fewest[name] = self._wanted[name] = len(nodes)
-        spec = Deployment(len(nodes))
-        self._world.specs[name] = spec if kind == "Deployment" else WorkloadSpec(len(nodes))
+        self._world.specs[name] = WorkloadSpec(len(nodes), may_surge=kind == "Deployment")
         owner = Owner(kind, name, name)
         if kind == "Deployment":
             owner = Owner("ReplicaSet", f"{name}-5d", name)

@@ -14,8 +14,8 @@ from random import Random
 from drainer.drain.loop import Drain, Task
 from drainer.errors import Conflict, DrainerError
 from drainer.fleet.services import Services, Timetable
-from drainer.function.reporting import Reporter
 from drainer.handler import serve
+from drainer.invocation.reporting import Reporter
 from drainer.model.decisions import Answer, Reason, Refusal
 from drainer.model.notice import NEVER, Notice, Source
 from drainer.model.objects import Node, Pdb, Pod

@@ -2,10 +2,10 @@
 
 import pytest
 
-from drainer.drain.reporting.events import DrainReporter
-from drainer.drain.reporting.replacements import with_replacement_state
+from drainer.decide.replacements import with_replacement_state
 from drainer.model.decisions import Action, Decision, Reason
 from drainer.model.objects import Pod
+from drainer.reporting.events import DrainReporter
 
 
 @pytest.mark.parametrize("reason", [Reason.REPLACING, Reason.LAST_READY])

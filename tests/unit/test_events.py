@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from drainer import events
 from drainer.errors import BadInput
-from drainer.function.event_fields import Ignore
+from drainer.invocation.event_fields import Ignore
 from drainer.maintenance.health import Maintenance
 from drainer.model.notice import NEVER
 from drainer.settings import Settings

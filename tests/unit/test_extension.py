@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from drainer.drain.node.activity import activity_of, keep_window
-from drainer.drain.node.commands import extension
 from drainer.errors import DrainerError
+from drainer.model.activity import activity_of, keep_window
 from drainer.model.drain_state import DrainRecord, DrainState
 from drainer.model.notice import NEVER, Notice, Source
 from drainer.model.objects import Node, Pod
+from drainer.nodes.commands import extension
 from drainer.stored.drain_state import EXTRAS, MARKS, read_drain_state, write_drain_state
 from sandbox import ROOT
 

@@ -6,10 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from drainer.clock import Clock
-from drainer.drain.forecast.placement import Placement
-from drainer.drain.forecast.plan import Planner
-from drainer.drain.forecast.read_only import ReadOnlyCluster, WholeCluster
-from drainer.drain.forecast.risks import plan_entries, workloads_down
+from drainer.forecast.plan import plan
+from drainer.forecast.risks import plan_entries, workloads_down
 from drainer.kube.placement import read_placed, read_site, read_volume
 from drainer.model.drain_state import DrainState
 from drainer.model.notice import Notice, Source
@@ -17,7 +15,10 @@ from drainer.model.objects import Node, Pdb, Pvc
 from drainer.model.placement import Site
 from drainer.model.policy import Policy
 from drainer.model.selector import Selector
-from drainer.model.workloads import Deployment, WorkloadSpec
+from drainer.model.workloads import WorkloadSpec
+from drainer.observe.inventory import Inventory
+from drainer.observe.placement import Placement
+from drainer.observe.survey import Survey
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -74,10 +75,12 @@ def entries(
         services=lambda _: [],
         pvc=lambda _, name: Pvc(name, name, single_node=name != "shared"),
         spec_of=lambda _: spec or WorkloadSpec(len(pods)),
+        replica_set=None,
+        may_detach=lambda: True,
     )
-    cluster = WholeCluster(source, may_detach=True)
-    planner = Planner(cluster, Policy(keep_serving=keep_serving, **policy), Clock())
-    plans = planner.plan([(sites[0].node, Notice(Source.MANUAL, "a", now, now + 100, final))])
+    cluster = Inventory(source)
+    survey = Survey(cluster, Policy(keep_serving=keep_serving, **policy), Clock())
+    plans = plan(survey, [(sites[0].node, Notice(Source.MANUAL, "a", now, now + 100, final))])
     return plan_entries(plans, Placement(sites, pods, cluster.pods_matching, volumes))
 
 
@@ -166,12 +169,6 @@ def test_whether_the_rules_given_keep_a_workload_up(count, others, given, goes_d
     found = entries([pod(name) for name in "ab"[:count]], others, **given)
 
     assert workloads_down(found) == ["StatefulSet apps/web"] * goes_down
-
-
-@pytest.mark.parametrize("write", ["evict", "post_event", "follow", "transport"])
-def test_a_plan_cannot_reach_the_clusters_writes(write):
-    with pytest.raises(AttributeError, match="a plan may not"):
-        getattr(ReadOnlyCluster(SimpleNamespace(**{write: print})), write)
 
 
 def test_a_given_grace_period_replaces_the_pods_own():
@@ -302,7 +299,7 @@ def test_where_anti_affinity_lets_a_replacement_run(rule, peer_namespace, spare,
 
 def deployed(pod_spec, others=None, *, strategy=None, **given):
     meta = {"labels": {"app": "web", "pod-template-hash": "1"}}
-    spec = Deployment(**(strategy or {}))
+    spec = WorkloadSpec(**strategy or {"may_surge": True})
     only = pod("web-1-a", kind="ReplicaSet", meta=meta, **pod_spec)
     [entry] = entries([only], others or [site("there")], spec=spec, **given)
     return entry
@@ -322,7 +319,7 @@ def test_a_pod_that_keeps_its_replacement_out_is_not_saved_by_replacing_first(zo
     [
         ({}, {}, "add a replica, or turn on REPLACE_FIRST"),
         (mounting("shared"), {}, "add a replica, or turn on REPLACE_FIRST"),
-        ({}, {"max_surge": 0}, "add a replica"),
+        ({}, {"may_surge": False}, "add a replica"),
         (
             {},
             {"recreates": True},

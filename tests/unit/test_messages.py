@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from drainer.aws.activities import cause_of
-from drainer.drain.reporting.journal import is_blocked, with_destroyed, with_waits
-from drainer.function.topic import publish_problems, publish_result, severity
+from drainer.invocation.topic import publish_problems, publish_result, severity
 from drainer.model.decisions import Action, Decision, Hold, Reason, Status
 from drainer.model.journal import Journal, LongestWait
 from drainer.model.objects import Owner, Pod
+from drainer.reporting.journal import is_blocked, with_destroyed, with_waits
 from drainer.settings import Settings
 from drainer.stored.fields import Fields
 from drainer.stored.journal import read_journal, write_journal

@@ -8,17 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drainer.drain.eviction.pdbs import Pdbs
-from drainer.drain.rules import Situation, grace_for, is_dead, judge
+from drainer.decide import decide
+from drainer.decide.limits import grace_for
 from drainer.errors import BadInput
-from drainer.function.reply import reply_from
+from drainer.invocation.reply import reply_from
 from drainer.kube import objects
 from drainer.kube.pods import read_pod
 from drainer.model.deadline import Deadline
 from drainer.model.decisions import Action, Reason, Status
 from drainer.model.notice import NEVER
+from drainer.model.objects import Node
 from drainer.model.policy import Policy
 from drainer.model.selector import parse_selector
+from drainer.model.snapshot import Pdbs, Snapshot
 from drainer.stored.drain_state import EXTRAS, MARKS, read_drain_state, write_drain_state
 from drainer.stored.fields import Damaged
 from drainer.stored.state import read_checkpoint
@@ -152,14 +154,16 @@ def test_impossible_times_and_numbers_give_a_decision_and_a_reply(times, numbers
     pdb = objects.read_pdb(raw_pod({"resourceVersion": "1"}, {"selector": {}}, counts))
     silent = {"type": "Ready", "status": "Unknown", "lastTransitionTime": changed}
     node = objects.read_node(raw_node(status={"conditions": [silent]}))
-    around = Situation(
+    around = Snapshot(
         NOW,
+        node,
+        [pod],
         deadline=Deadline(NOW + 60, gone_at),
-        dead=is_dead(node, NOW),
+        dead=node.is_dead(NOW),
         pdbs=Pdbs([pdb]),
     )
 
-    decisions = judge([pod], around)
+    decisions = decide(around).pods
 
     assert (pod.deleted_at is None) == (deleted is None)
     assert grace_for(pod, around) is None or 1 <= grace_for(pod, around) <= 60
@@ -181,14 +185,14 @@ def test_impossible_times_and_numbers_give_a_decision_and_a_reply(times, numbers
 )
 def test_a_deletion_at_an_impossible_time_is_still_a_deletion(deleted, grace, action):
     meta = {"deletionTimestamp": deleted, "deletionGracePeriodSeconds": grace}
-    [decision] = judge([read_pod(raw_pod(meta))], Situation(NOW))
+    [decision] = decide(Snapshot(NOW, Node("n", "n"), [read_pod(raw_pod(meta))])).pods
     assert decision.action is action
 
 
 @pytest.mark.parametrize("since", ["0000-01-01T00:00:00Z", "1970-01-01T00:00:00Z"])
 def test_a_node_is_not_dead_for_being_silent_since_an_impossible_time(since):
     silent = {"type": "Ready", "status": "Unknown", "lastTransitionTime": since}
-    assert not is_dead(objects.read_node(raw_node(status={"conditions": [silent]})), NOW)
+    assert not objects.read_node(raw_node(status={"conditions": [silent]})).is_dead(NOW)
 
 
 def test_little_is_kept_of_a_huge_pod_and_all_that_the_rules_ask_about():
@@ -210,7 +214,10 @@ def test_little_is_kept_of_a_huge_pod_and_all_that_the_rules_ask_about():
     pod = read_pod(raw, policy.selector.keys)
 
     assert len(pickle.dumps(pod)) < 20_000
-    assert judge([pod], Situation(NOW, policy))[0].reason is Reason.ANNOTATION
+    assert (
+        decide(Snapshot(NOW, Node("n", "n"), [pod], policy=policy)).pods[0].reason
+        is Reason.ANNOTATION
+    )
 
 
 def test_a_huge_pod_still_tells_its_workload_and_whether_it_is_a_daemon():

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from drainer.drain.reporting.journal import with_waits
-from drainer.drain.reporting.pod_events import PodEvents
 from drainer.errors import Unavailable
 from drainer.model.decisions import Action, Decision, Reason, Status
 from drainer.model.journal import Journal
 from drainer.model.objects import Node, Pod
+from drainer.reporting.journal import with_waits
+from drainer.reporting.pod_events import PodEvents
 
 KEPT = Decision(Pod("shop", "web", "uid"), Action.HOLD, Reason.REPLACING, "why", until=300)
 

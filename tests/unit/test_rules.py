@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from drainer.drain.eviction.pdbs import Pdbs
-from drainer.drain.rules import Situation, grace_for, judge, should_exclude
+from drainer.decide import decide
+from drainer.decide.limits import grace_for
+from drainer.drain.after_pods import should_exclude
 from drainer.kube.objects import read_pdb
 from drainer.kube.removals import refusal_for
 from drainer.kube.transport import ApiError
 from drainer.model.deadline import Deadline
 from drainer.model.decisions import Reason, Refusal
-from drainer.model.objects import Owner, Pdb, Pod
+from drainer.model.objects import Node, Owner, Pdb, Pod
 from drainer.model.policy import Policy
 from drainer.model.selector import Selector, parse_selector
+from drainer.model.snapshot import Evictions, Pdbs, Snapshot
 
 NOW = 1000
 JOB, DAEMON = Owner("Job", "job", "job"), Owner("DaemonSet", "agent", "agent")
@@ -35,8 +37,9 @@ def gone_in(seconds):
     return {"deadline": Deadline(NOW + seconds, NOW + seconds)}
 
 
-def situation(**facts):
-    return Situation(**{"now": NOW, "began_at": NOW, **facts})
+def snapshot(*pods, **facts):
+    evictions = Evictions(**{name: facts.pop(name) for name in vars(Evictions()) if name in facts})
+    return Snapshot(NOW, Node("n", "n"), pods, evictions=evictions, **{"began_at": NOW, **facts})
 
 
 @pytest.mark.parametrize(
@@ -102,7 +105,7 @@ def situation(**facts):
     ],
 )
 def test_a_pods_decision(facts, around, expected):
-    [decision] = judge([pod(**facts)], situation(**around))
+    [decision] = decide(snapshot(pod(**facts), **around)).pods
     assert f"{decision.action.name} {decision.reason}" == expected
 
 
@@ -120,12 +123,12 @@ def test_a_pods_decision(facts, around, expected):
     ],
 )
 def test_a_critical_pod_waits_only_for_ordinary_pods_that_are_moving(other, around, waits):
-    dns, _ = judge([pod("dns", critical=True), pod(**other)], situation(**around))
+    dns, _ = decide(snapshot(pod("dns", critical=True), pod(**other), **around)).pods
     assert (dns.reason is Reason.CRITICAL) == waits
 
 
 def test_a_critical_pods_hold_says_when_it_ends():
-    dns, _ = judge([pod("dns", critical=True), pod()], situation(began_at=NOW - 15))
+    dns, _ = decide(snapshot(pod("dns", critical=True), pod(), began_at=NOW - 15)).pods
     assert dns.held_until == NOW + 45
 
 
@@ -144,12 +147,12 @@ def test_more_replicas_are_advised_only_if_they_would_open_the_pdb(spec, fix):
     meta = {"namespace": "apps", "name": "web", "resourceVersion": "1"}
     status = {"currentHealthy": 3, "desiredHealthy": 3, "expectedPods": 3}
     pdb = read_pdb({"metadata": meta, "spec": {"selector": {}, **spec}, "status": status})
-    [decision] = judge([pod()], situation(pdbs=Pdbs([pdb])))
+    [decision] = decide(snapshot(pod(), pdbs=Pdbs([pdb]))).pods
     assert decision.fix == fix
 
 
 def test_a_pdbs_slots_go_first_to_evictions_that_are_on_their_way():
-    decisions = judge(map(pod, "abcd"), situation(sending={"d"}, **pdbs({"allowed": 2})))
+    decisions = decide(snapshot(*map(pod, "abcd"), sending={"d"}, **pdbs({"allowed": 2}))).pods
     assert [decision.action.name for decision in decisions] == ["EVICT", "RETRY", "RETRY", "EVICT"]
 
 
@@ -166,7 +169,7 @@ def test_a_pdbs_slots_go_first_to_evictions_that_are_on_their_way():
     ],
 )
 def test_the_grace_period_that_is_sent(around, grace):
-    assert grace_for(pod(grace_seconds=30), situation(**around)) == grace
+    assert grace_for(pod(grace_seconds=30), snapshot(**around)) == grace
 
 
 @pytest.mark.parametrize(
@@ -183,7 +186,8 @@ def test_the_grace_period_that_is_sent(around, grace):
 )
 def test_when_the_node_leaves_load_balancers(facts, around, excluded):
     assert (
-        should_exclude(judge([pod(**facts)], situation(**around)), situation(**around)) == excluded
+        should_exclude(decide(snapshot(pod(**facts), **around)).pods, snapshot(**around))
+        == excluded
     )
 
 

@@ -4,47 +4,41 @@ from dataclasses import replace
 
 import pytest
 
-from drainer.drain.availability import serving
-from drainer.drain.availability.peers import naming_label, queries
-from drainer.drain.availability.serving import Nodes, PeerGroup
-from drainer.drain.node.activity import activity_of
-from drainer.drain.reporting.replacements import with_replacement_state
+from drainer.decide import serving
+from drainer.decide.replacements import with_replacement_state
 from drainer.kube.pods import read_pod
+from drainer.model.activity import activity_of
 from drainer.model.decisions import Action, Decision, Reason
-from drainer.model.drain_state import DrainRecord, DrainState
+from drainer.model.drain_state import DrainState
 from drainer.model.notice import Notice, Source
-from drainer.model.objects import ZONAL_SHIFT, Detachment, Node, Owner, Pdb, Pod, Taint, Workload
+from drainer.model.objects import ZONAL_SHIFT, Detachment, Node, Owner, Taint, Workload
 from drainer.model.selector import parse_selector
 from drainer.model.workloads import WorkloadSpec
+from drainer.observe.queries import naming_label, queries
+from tests.unit.surveying import (
+    KEEPING,
+    NOW,
+    QUEUED,
+    REPLICA_SET,
+    STATEFUL_SET,
+    Objects,
+    detached,
+    node,
+    pod,
+)
 
-NOW = 100_000
-REPLICA_SET, STATEFUL_SET = Owner("ReplicaSet", "web-5d", "a"), Owner("StatefulSet", "db", "b")
-KEEPING, QUEUED = DrainRecord(NOW, keeps_until=NOW + 300), DrainRecord()
 A_DAY_UNREADY = {"ready": False, "readiness_since": NOW - 86_400}
 
 
-def pod(name="web-0", node="m", owner=REPLICA_SET, **facts):
-    return Pod("apps", name, name, node, owner=owner, **facts)
+def seen(pods, *nodes, spec=None, waited_seconds=12):
+    """The snapshot of node m and its one group, once each other node has outranked it that long."""
+    snapshot, _ = Objects(pods, nodes or [Node("z", "z")], spec).decided()
+    since = {each.name: NOW - waited_seconds for each in nodes}
+    return snapshot.groups[0], replace(snapshot, outranked_since=since)
 
 
-def detached(name, node, at, available=2):
-    return pod(name, node, detachment=Detachment(REPLICA_SET, at, available))
-
-
-def node(name, seconds=3600, record=KEEPING, **more):
-    notice = Notice(Source.HOOK, "id", 0, NOW + seconds, **more)
-    state = DrainState(notices=(notice,), records={notice.key: record} if record else {})
-    return Node(name, name, cordoned=True, drain_state=state)
-
-
-def group(*pods, **facts):
-    here = [each for each in pods if each.node == "m"]
-    return PeerGroup(here[0].workload, here, pods, **facts)
-
-
-def nodes(*others):
-    marked = {each.name: each for each in others if each.drain_state != DrainState()}
-    return Nodes(node("m"), NOW, marked, {each.name: each for each in others}.get)
+def group(*pods, spec=None, **facts):
+    return replace(seen(pods, spec=spec)[0], **facts)
 
 
 def for_maintenance(name):
@@ -72,11 +66,11 @@ def for_maintenance(name):
     ],
 )
 def test_what_a_ready_peer_on_another_node_is_worth(other, serves, counts):
-    pair, cluster = group(pod(), pod("web-1", other.name)), nodes(other)
+    pair, snapshot = seen([pod(), pod("web-1", other.name)], other)
 
-    sparing = serving.spare(pair, pair.here, 1, cluster, 0, lambda _: True)
+    sparing = serving.spare(pair, pair.here, 1, snapshot)
 
-    assert (not serving.goes_down(pair, cluster), not sparing.kept) == (serves, counts)
+    assert (not serving.goes_down(pair), not sparing.kept) == (serves, counts)
 
 
 @pytest.mark.parametrize(
@@ -92,44 +86,28 @@ def test_what_a_ready_peer_on_another_node_is_worth(other, serves, counts):
     ],
 )
 def test_which_peers_are_available(peer, min_ready_seconds, counts):
-    pair = group(pod(), pod("web-1", **{"node": "z", **peer}))
+    spec = WorkloadSpec(2, min_ready_seconds=min_ready_seconds)
+    pair, snapshot = seen([pod(), pod("web-1", **{"node": "z", **peer})], spec=spec)
 
-    sparing = serving.spare(pair, pair.here, 1, nodes(Node("z", "z")), min_ready_seconds, bool)
+    sparing = serving.spare(pair, pair.here, 1, snapshot)
 
     assert (not sparing.kept) == counts
 
 
 def test_peers_on_draining_nodes_do_not_keep_a_dead_node_from_being_read():
     draining, dead = [node(name) for name in "abcdef"], Node("z", "z", silent_since=NOW - 600)
-    pods = group(pod(), *(pod(f"web-{each.name}", each.name) for each in [*draining, dead]))
+    peers = [pod(f"web-{each.name}", each.name) for each in [*draining, dead]]
+    pods, snapshot = seen([pod(), *peers], *draining, dead)
 
-    sparing = serving.spare(pods, pods.here, 1, nodes(*draining, dead), 0, lambda _: True)
+    sparing = serving.spare(pods, pods.here, 1, snapshot)
 
     assert sparing.kept == pods.here
 
 
-@pytest.mark.parametrize(
-    ("replicas", "pdb", "floor", "guarded"),
-    [
-        (6, {"desired": 5, "expected": 6}, 1, True),
-        (6, {"desired": 5, "expected": 6}, 5, False),
-        (6, {"desired": 5, "expected": 6, "processed": False}, 1, False),
-        (2, {"desired": 1, "expected": 2}, 1, False),
-        (2, {"desired": 5, "expected": 6}, 1, False),  # four of its pods are another workload's
-        (None, {"desired": 5, "expected": 6}, 1, False),
-        (6, None, 1, False),
-    ],
-)
-def test_when_a_pdb_makes_it_needless_to_read_the_peers_again(replicas, pdb, floor, guarded):
-    pods = group(pod(), spec=replicas and WorkloadSpec(replicas, parse_selector("app=web")))
-
-    assert serving.pdb_exceeds_floor(pods, pdb and Pdb("apps", "web", **pdb), floor) == guarded
-
-
 def test_a_higher_ranked_nodes_pod_counts_only_after_the_wait():
-    pair = group(pod(), pod("web-1", "z"))
+    pair, snapshot = seen([pod(), pod("web-1", "z")], node("z"), waited_seconds=11)
 
-    sparing = serving.spare(pair, pair.here, 1, nodes(node("z")), 0, lambda _: False)
+    sparing = serving.spare(pair, pair.here, 1, snapshot)
 
     assert (sparing.kept, sparing.awaited_node) == (pair.here, "z")
 
@@ -150,7 +128,7 @@ def test_a_higher_ranked_nodes_pod_counts_only_after_the_wait():
 def test_each_replacement_frees_one_detached_pod_the_earliest_first(others, replicas, kept):
     pods = group(detached("a", "m", 1), detached("b", "m", 2), *others)
 
-    sparing = serving.spare_detached(pods, pods.here, replicas, nodes(Node("z", "z")), 0)
+    sparing = serving.spare_detached(pods, pods.here, replicas, NOW)
 
     assert "".join(each.name for each in sparing.kept) == kept
 
@@ -167,7 +145,7 @@ def test_each_replacement_frees_one_detached_pod_the_earliest_first(others, repl
 def test_a_deployment_keeps_its_replicas_or_as_many_as_it_had(others, floor):
     pods = group(pod(), *others, spec=WorkloadSpec(3))
 
-    assert serving.full_strength(pods, nodes(Node("z", "z")), 0) == floor
+    assert serving.full_strength(pods, NOW) == floor
 
 
 @pytest.mark.parametrize(
@@ -207,10 +185,12 @@ def test_how_long_a_pod_is_kept(facts, seconds, kept):
 
 def test_only_a_pvc_that_the_replacement_needs_is_shared():
     own = pod("db-0", owner=STATEFUL_SET, pvcs=("data-db-0", "config"))
-    assert serving.shared_pvcs(own, [own]) == ["config"]
+    assert serving.shared_pvcs(own, group(own)) == ["config"]
     custom = replace(own, owner=Owner("Cluster", "db", "c"))
-    assert serving.shared_pvcs(custom, [pod(pvcs=("config",))]) == ["config"]
-    assert serving.shared_pvcs(custom, [custom]) == []
+    assert serving.shared_pvcs(
+        custom, group(custom, replace(custom, uid="2", node="z", pvcs=("config",)))
+    ) == ["config"]
+    assert serving.shared_pvcs(custom, group(custom)) == []
 
 
 @pytest.mark.parametrize(

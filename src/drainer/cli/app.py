@@ -14,8 +14,8 @@ from drainer.cli.options import Options, common_options
 from drainer.cli.plan import plan
 from drainer.cli.spelling import normalize_flags
 from drainer.cli.status import status
-from drainer.drain.node.writer import NodeGone
 from drainer.errors import DrainerError
+from drainer.nodes.writer import NodeGone
 from drainer.text import plain
 
 

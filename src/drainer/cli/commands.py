@@ -9,17 +9,18 @@ from drainer.cli.options import Options, common_options
 from drainer.cli.pods import described, in_time
 from drainer.cli.target import find_target
 from drainer.cli.under_way import drains_on
-from drainer.drain.availability.reattach import reattach_on
-from drainer.drain.forecast.plan import Planner
-from drainer.drain.forecast.risks import down_if_lost
-from drainer.drain.node import commands
-from drainer.drain.node.writer import NodeGone, NodeWriter
+from drainer.drain.abandoned import put_back_on
 from drainer.errors import Unavailable
+from drainer.forecast.plan import plan
+from drainer.forecast.risks import down_if_lost
 from drainer.kube.identity import who_am_i
 from drainer.model.decisions import Action, Decision, Reason
 from drainer.model.notice import NEVER, Notice
 from drainer.model.objects import Node
 from drainer.model.policy import Policy
+from drainer.nodes import commands
+from drainer.nodes.writer import NodeGone, NodeWriter
+from drainer.observe.survey import Survey
 from drainer.text import counted, timestamp
 
 _ANSWER_SECONDS = 5
@@ -110,7 +111,7 @@ def cancel(options: Options, target: str) -> int:
     """
     writer, by = _writer(options, target), who_am_i(options.cluster.transport)
     commands.cancel(writer, by, options.clock.now())
-    if error := reattach_on(options.cluster, writer.node.name, options.clock):
+    if error := put_back_on(options.cluster, writer.node.name, options.clock):
         output.warn(str(error))
     node, text = writer.node, "cancelled, and schedulable again"
     if node.cordoned:
@@ -143,10 +144,10 @@ def _extension_text(moved: commands.Extension, now: float) -> str:
 
 def _forecast(options: Options, node: Node, hook: Notice) -> tuple[list[Decision], list[str]]:
     """The pods that die with the instance, skipped ones too, and the workloads that go down."""
-    planner = Planner(options.cluster, Policy(keep_serving=False), options.clock)
-    [plan] = planner.plan([(node, hook)])
+    survey = Survey(options.cluster, Policy(keep_serving=False), options.clock)
+    [own] = plan(survey, [(node, hook)])
     stay = (Reason.DAEMON_SET, Reason.MIRROR, Reason.FINISHED)
-    return [each for each in plan.decisions if each.reason not in stay], down_if_lost(plan)
+    return [each for each in own.decisions if each.reason not in stay], down_if_lost(own)
 
 
 def _fate(decision: Decision) -> str:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import click
 
 from drainer.cli import output
-from drainer.drain.forecast.kinds import RiskKind
-from drainer.drain.forecast.risks import PlanEntry, workloads_down
 from drainer.errors import DrainerError
-from drainer.model.decisions import Action, Decision
+from drainer.forecast.risks import PlanEntry, workloads_down
+from drainer.model.decisions import Decision
 from drainer.model.objects import Pod
+from drainer.model.risks import RiskKind
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ POD = Loss(
 
 
 def losses_of(decision: Decision) -> list[Loss]:
-    is_leaving = decision.should_go or decision.action is Action.HOLD
+    is_leaving = decision.should_go or decision.is_held
     return [loss for loss in (DATA, POD) if is_leaving and loss.befalls(decision.pod)]
 
 

@@ -15,13 +15,14 @@ from drainer.cli.pods import POD_HEADINGS, described, pod_row
 from drainer.cli.progress import progress
 from drainer.cli.roll import Part, Roll
 from drainer.cli.target import Choice, choice_options
-from drainer.drain.forecast.risks import PlanEntry, workloads_down
-from drainer.drain.rules import Situation, judge
+from drainer.decide import decide
 from drainer.errors import DrainerError, Unavailable
-from drainer.function.reply import listed_holds
+from drainer.forecast.risks import PlanEntry, workloads_down
+from drainer.invocation.reply import listed_holds
 from drainer.model.decisions import Action, Decision, Outcome, Reason
 from drainer.model.notice import NEVER
 from drainer.model.objects import Node
+from drainer.model.snapshot import Snapshot
 from drainer.text import counted
 
 _ALWAYS_SKIPPED = (Reason.DAEMON_SET, Reason.MIRROR, Reason.FINISHED)
@@ -98,7 +99,7 @@ def drain(
         return 0
     nodes = choice.nodes(options)
     pods = [pod for node in nodes for pod in options.cluster.pods(node.name)]
-    decisions = judge(pods, Situation(options.clock.now(), policy))
+    decisions = decide(Snapshot(options.clock.now(), nodes[0], pods, policy=policy)).pods
     consent.confirm_losses(decisions, accepted)
     forecast = _forecast(Forecaster(options, policy, timeout or NEVER), nodes)
     consent.confirm_outages(forecast, is_accepted=yes)

@@ -2,25 +2,25 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from drainer.cli import output
 from drainer.cli.consent import Loss, losses_of
 from drainer.cli.options import Options
 from drainer.cli.pods import described
-from drainer.drain.forecast.kinds import RiskKind
-from drainer.drain.forecast.placement import Placement, Volumes
-from drainer.drain.forecast.plan import NodePlan, Planner
-from drainer.drain.forecast.read_only import ReadOnlyCluster, WholeCluster
-from drainer.drain.forecast.risks import PlanEntry, plan_entries
-from drainer.drain.node.commands import deadline_at
-from drainer.drain.ports import Cluster
 from drainer.events import SPOT_SECONDS
+from drainer.forecast.plan import NodePlan, plan
+from drainer.forecast.risks import PlanEntry, plan_entries
 from drainer.model.decisions import Decision
 from drainer.model.notice import Notice, Source
 from drainer.model.objects import Node
 from drainer.model.placement import Placed
 from drainer.model.policy import Policy
+from drainer.model.risks import RiskKind
+from drainer.nodes.commands import deadline_at
+from drainer.observe.inventory import Inventory
+from drainer.observe.placement import Placement, Volumes
+from drainer.observe.survey import Survey
+from drainer.ports import Reader
 from drainer.settings import Settings
 
 # What a plan lacks for each kind that the caller may not read, and the risks that it may then miss.
@@ -57,14 +57,13 @@ class Forecaster:
 
     def of_nodes(self, nodes: Sequence[Node]) -> list[PlanEntry]:
         """As if all of them were cordoned together."""
-        cluster = ReadOnlyCluster(self.options.cluster, may_detach=True)
-        return plan_entries(*self._plans(cluster, nodes, together=True))
+        return plan_entries(*self._plans(self.options.cluster, nodes, together=True))
 
     def everywhere(self, namespace: str = "") -> list[PlanEntry]:
         """Each node as if it alone were drained."""
-        cluster = WholeCluster(self.options.cluster, namespace, may_detach=True)
+        cluster = Inventory(self.options.cluster, namespace)
         plans, placement = self._plans(cluster, cluster.nodes_with_pods, together=False)
-        return [entry for plan in plans for entry in plan_entries([plan], placement)]
+        return [entry for each in plans for entry in plan_entries([each], placement)]
 
     def report_unseen(self) -> list[dict[str, object]]:
         """Warns of what the plans so far could not read, and returns the same for the JSON."""
@@ -77,14 +76,15 @@ class Forecaster:
         return unseen
 
     def _plans(
-        self, read_only: ReadOnlyCluster, nodes: Sequence[Node], *, together: bool
+        self, cluster: Reader, nodes: Sequence[Node], *, together: bool
     ) -> tuple[list[NodePlan], Placement]:
-        cluster, clock = cast(Cluster, read_only), self.options.clock
+        clock = self.options.clock
         by_node = clock.each(lambda node: cluster.placed_pods(node.name), nodes)
         pods = [pod for own in by_node for pod in own]
         placement = Placement(cluster.sites(), pods, cluster.pods_matching, self._volumes(pods))
         drains = [(n, self._notice(n, is_spot=placement.is_spot(n.name))) for n in nodes]
-        return Planner(read_only, self.policy, clock).plan(drains, together=together), placement
+        survey = Survey(cluster, self.policy, clock, may_detach=True)  # the policy knows the rights
+        return plan(survey, drains, together=together), placement
 
     def _volumes(self, pods: Sequence[Placed]) -> Volumes:
         cluster = self.options.cluster

@@ -13,7 +13,7 @@ from drainer.cli.options import Options, common_options, rule_options
 from drainer.cli.plan_all import FINDINGS, show_everywhere
 from drainer.cli.pods import POD_HEADINGS, action_of, pod_row
 from drainer.cli.target import Choice, choice_options
-from drainer.drain.forecast.risks import PlanEntry, workloads_down
+from drainer.forecast.risks import PlanEntry, workloads_down
 
 
 def _namespace(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str:

@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from drainer.cli import output
 from drainer.cli.consent import DATA, POD, losses_of
 from drainer.cli.forecast import Forecaster, described_entry
-from drainer.drain.forecast.kinds import RiskKind
-from drainer.drain.forecast.risks import PlanEntry
 from drainer.errors import DrainerError
+from drainer.forecast.risks import PlanEntry
 from drainer.kube.transport import ApiError
 from drainer.model.decisions import Action, Decision, Reason
+from drainer.model.risks import RiskKind
 from drainer.text import counted
 
 _BLOCKED = "blocked_for_good"

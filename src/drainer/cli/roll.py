@@ -8,19 +8,17 @@ from dataclasses import dataclass, field
 from random import Random
 
 from drainer.clock import Clock
-from drainer.drain.availability.reattach import reattach_on
+from drainer.drain.ending import end_drain
 from drainer.drain.loop import Drain, Task
-from drainer.drain.node.cordon import UNCORDON
-from drainer.drain.node.ending import Ending
-from drainer.drain.node.writer import NodeGone, NodeWriter
-from drainer.drain.ports import Cluster, Surroundings
 from drainer.errors import Unavailable
 from drainer.kube.transport import ApiError
-from drainer.model.commands import CommandKind
+from drainer.model.commands import UNCORDON, CommandKind
 from drainer.model.decisions import Hold, Outcome, Reason, Status
 from drainer.model.notice import NEVER, Notice, Source, notice_id
 from drainer.model.objects import Node
 from drainer.model.policy import Policy
+from drainer.nodes.writer import NodeGone, NodeWriter
+from drainer.ports import Cluster, Surroundings
 
 _RETRY_SECONDS = 2
 
@@ -88,7 +86,7 @@ class Roll:
                     done.wait()
                 for part in self.parts:
                     if part.waiting:
-                        self._ending(part.node, part.waiting).close()
+                        self._end(part.node, part.waiting, Status())
         if self._errors:
             raise self._errors[0]
 
@@ -165,12 +163,9 @@ class Roll:
                         break
                     show(part)
         finally:
-            ending = self._ending(running.writer.node, running.cordon.notice)
-            if running.status.outcome.is_result:
-                ending.agree(running.status, was_recorded=True)
-            ending.close()
-            if running.admission.has_detached_pods:
-                part.left_detached = reattach_on(self._cluster, part.node.name, Clock())
+            part.left_detached = self._end(
+                running.writer.node, running.cordon.notice, running.status
+            )
 
-    def _ending(self, node: Node, notice: Notice) -> Ending:
-        return Ending(self._cluster, node, notice, self._clock.base, notice.id)
+    def _end(self, node: Node, notice: Notice, status: Status) -> Unavailable | None:
+        return end_drain(self._cluster, self._clock.base, node, notice, status, name=notice.id)

@@ -8,9 +8,9 @@ from drainer.cli import output
 from drainer.cli.options import Options, common_options
 from drainer.cli.target import NoSuchNode, bare, find_target
 from drainer.cli.under_way import UnderWay, drains_on
-from drainer.drain.reporting.events import FINISHED
 from drainer.kube.transport import ApiError
 from drainer.model.objects import Event, Node
+from drainer.reporting.events import FINISHED
 from drainer.text import counted, timestamp
 
 _RECENT = 20

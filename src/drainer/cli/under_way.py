@@ -6,23 +6,28 @@ from dataclasses import dataclass, replace
 
 from drainer.cli.options import Options
 from drainer.cli.pods import described, with_hold
-from drainer.drain.forecast.plan import NodePlan, Planner
-from drainer.drain.node.activity import Activity, Phase, activity_of
-from drainer.drain.node.commands import deadline_at, under_way
-from drainer.drain.reporting.events import WAITING, event_name, summary
-from drainer.drain.rules import evict_by_time
+from drainer.decide.limits import held_until
 from drainer.kube.transport import ApiError
+from drainer.model.activity import Phase, activity_of
 from drainer.model.commands import OperatorCommand
-from drainer.model.deadline import Deadline
 from drainer.model.decisions import Action, Decision, Reason, Status, most_relevant
 from drainer.model.notice import NEVER, Notice
 from drainer.model.objects import Event, EventDetails, Node
+from drainer.model.snapshot import Snapshot
+from drainer.nodes.commands import deadline_at, under_way
+from drainer.observe.survey import Survey
+from drainer.reporting.events import WAITING, event_name, summary
 from drainer.settings import read_policy
 from drainer.text import timestamp
 
 _PODS_SHOWN = 8
-_KEPT = (Reason.LAST_READY, Reason.REPLACING, Reason.JOINING_NODE)
-_LEFT_TO_FINISH = (Reason.ANNOTATION, Reason.RUNNING_JOB, Reason.WAITED_NAMESPACE)
+# The reasons of holds that end by themselves.
+_TIMED = (
+    *(Reason.LAST_READY, Reason.REPLACING, Reason.JOINING_NODE),
+    *(Reason.ANNOTATION, Reason.RUNNING_JOB, Reason.WAITED_NAMESPACE),
+)
+
+_Decided = dict[str, tuple[Snapshot, list[Decision]]]  # by node
 
 
 @dataclass(frozen=True)
@@ -92,47 +97,44 @@ def drains_on(options: Options, nodes: Sequence[Node], events: Sequence[Event]) 
     ]
 
 
-def _plans(
-    options: Options, drains: Sequence[tuple[Node, Sequence[Notice]]]
-) -> dict[str, NodePlan] | None:
-    """By node, and None if pods may not be read. A stack's drain outweighs a manual one."""
+def _plans(options: Options, drains: Sequence[tuple[Node, Sequence[Notice]]]) -> _Decided | None:
+    """None if pods may not be read. A stack's drain outweighs a manual one."""
     evicting = [
         (node, min(notices, key=lambda notice: notice.traits.by_hand))
         for node, all_notices in drains
         if (notices := [notice for notice in all_notices if notice.evicts])
     ]
-    plans, stacks = [], read_policy(options.settings)
+    plans: _Decided = {}
+    stacks = read_policy(options.settings)
     # A manual drain's flags are not known, but its record says whether it keeps pods.
     for by_hand, policy in ((True, replace(stacks, keep_serving=True)), (False, stacks)):
         if own := [drain for drain in evicting if drain[1].traits.by_hand == by_hand]:
             # Only what has been detached already is to be shown as such.
-            policy = replace(policy, replace_first=False)
+            survey = Survey(options.cluster, policy, options.clock, may_detach=False)
             try:
-                plans += Planner(options.cluster, policy, options.clock).plan(own, together=False)
+                plans |= {s.node.name: (s, decisions.pods) for s, decisions in survey.decide(own)}
             except ApiError as error:
                 if error.status != 403:
                     raise
                 return None
-    return {plan.node.name: plan for plan in plans}
+    return plans
 
 
 def _under_way(
     node: Node,
     notices: Sequence[Notice],
-    plans: dict[str, NodePlan] | None,
+    plans: _Decided | None,
     event: Event | None,
     now: float,
 ) -> UnderWay:
     state, deadline = node.drain_state, deadline_at(node, now)
     keys, evicts = {notice.key for notice in notices}, any(notice.evicts for notice in notices)
     details = (event.details or EventDetails(event.message)) if event and evicts else EventDetails()
-    remaining, activity = [], activity_of(node, now)
-    if plans and (plan := plans.get(node.name)):
-        left = (_as_reported(d, details) for d in plan.decisions if d.action is not Action.SKIP)
-        remaining = [
-            replace(each, until=_hold_ends_at(each, node, activity, plan.situation.deadline, now))
-            for each in left
-        ]
+    remaining = []
+    if plans and node.name in plans:
+        snapshot, decisions = plans[node.name]
+        left = (each for each in decisions if each.action is not Action.SKIP)
+        remaining = [_as_reported(each, details, snapshot) for each in left]
     commands = {(each.kind, each.at): each for each in state.commands if keys & {*each.notices}}
     return UnderWay(
         node=node.name,
@@ -149,19 +151,6 @@ def _under_way(
     )
 
 
-def _hold_ends_at(
-    decision: Decision, node: Node, activity: Activity, deadline: Deadline, now: float
-) -> float | None:
-    """By the Node's own records, since a plan takes a drain that has none to start now."""
-    at = decision.until or 0
-    if decision.reason in _LEFT_TO_FINISH:
-        at = evict_by_time(decision.pod, deadline)
-    elif decision.reason in _KEPT or at:
-        is_recorded = any(record.started_at for record in node.drain_state.records.values())
-        at = at if at and is_recorded else activity.keeps_until(decision.pod)
-    return at if now < at < NEVER else None
-
-
 def _note(node: Node, now: float, *, evicts: bool) -> str:
     if not node.cordoned:
         return "uncordoned by hand, but the instance is going: the function cordons it again"
@@ -170,12 +159,14 @@ def _note(node: Node, now: float, *, evicts: bool) -> str:
     return "queued behind other drains" if activity_of(node, now).phase is Phase.QUEUED else ""
 
 
-def _as_reported(decision: Decision, details: EventDetails) -> Decision:
+def _as_reported(decision: Decision, details: EventDetails, snapshot: Snapshot) -> Decision:
     """Only the drain knows of a webhook's refusal, or of rules that this command was not given."""
     if decision.action is not Action.EVICT:
         return decision
     reason, message = details.pods.get(decision.pod.path, (Reason.EVICTABLE, ""))
     with suppress(ValueError):  # a reason of a later release
         if Reason(reason) is not Reason.EVICTABLE:
-            return Decision(decision.pod, Action.RETRY, Reason(reason), message, decision.pdb)
+            told = Decision(decision.pod, Action.RETRY, Reason(reason), message, decision.pdb)
+            until = held_until(told.pod, told.reason, snapshot) if told.reason in _TIMED else 0
+            return replace(told, until=until if snapshot.now < until < NEVER else None)
     return replace(decision, why="not evicted yet")

@@ -1,1 +1,1 @@
-"""Emptying one node. Knows nothing of AWS or of HTTP."""
+"""The loop that empties one node: it takes a snapshot, decides, carries that out and reports."""

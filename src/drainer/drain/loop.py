@@ -1,6 +1,6 @@
-"""The one loop, which the function and the command line both run: cordon, decide, evict, wait.
+"""The one loop, which the function and the command line both run: look, decide, act.
 
-Each phase keeps its own state. The caller ends the drain, with node/ending.py.
+Each phase keeps its own state. The caller ends the drain, with ending.py.
 """
 
 import math
@@ -10,33 +10,39 @@ from dataclasses import dataclass, field, replace
 from random import Random
 
 from drainer.clock import Clock, backoff_seconds
-from drainer.drain.admission import Admission
+from drainer.decide import Decisions, decide
+from drainer.decide.rules import is_skipped
 from drainer.drain.after_pods import AfterPods
-from drainer.drain.eviction.evictor import Evictor
-from drainer.drain.node.cordon import Cordon
-from drainer.drain.node.writer import NodeWriter
-from drainer.drain.observer import Observer
-from drainer.drain.ports import Cluster, Surroundings
-from drainer.drain.reporting.events import DrainReporter
-from drainer.drain.reporting.journal import with_commands, with_destroyed, with_waits
-from drainer.drain.reporting.pod_events import PodEvents
-from drainer.drain.reporting.replacements import PdbReplacements
-from drainer.drain.rules import Situation, is_dead, judge
+from drainer.drain.cordon import Cordon
+from drainer.drain.detacher import Detacher
+from drainer.drain.evictor import Evictor
+from drainer.drain.queue import Queue
+from drainer.drain.recorder import Recorder
 from drainer.errors import Unavailable
-from drainer.model.checkpoint import Progress
+from drainer.model.checkpoint import Progress, Timers
 from drainer.model.commands import CommandKind, OperatorCommand
 from drainer.model.decisions import Action, Decision, Hold, Outcome, Reason, Status
+from drainer.model.drain_state import DrainRecord, WorkloadNotes
 from drainer.model.notice import Notice
-from drainer.model.objects import Node, Pod
+from drainer.model.objects import Node
 from drainer.model.policy import Policy
+from drainer.model.snapshot import Snapshot
+from drainer.nodes.writer import NodeWriter
+from drainer.observe.observer import Observer
+from drainer.ports import Cluster, Surroundings
+from drainer.reporting.events import DrainReporter
+from drainer.reporting.journal import with_commands, with_destroyed, with_waits
+from drainer.reporting.losses import Losses
+from drainer.reporting.pod_events import PodEvents
 from drainer.text import plain
 
 _SETTLE_SECONDS = 1.0  # the scheduler can bind a pod just after the cordon
-_TICK_SECONDS = 0.5  # timers need no wake-up of their own, since an idle pass makes no request
+_TICK_SECONDS = 0.5  # for leases, Events and polls; an idle pass makes no request
 _LATE_START_SECONDS = 3  # a drain that starts past its deadline still evicts once
 _LINGER_SECONDS = 1  # how long a time slice is stretched for evictions that are not answered yet
 _REST_SECONDS_A_POD = 0.001
 _MAX_REST_SECONDS = 0.25
+_MAX_TIMERS = 20  # the reply must stay small
 
 
 @dataclass(frozen=True)
@@ -59,32 +65,47 @@ class Drain:
         self._began_at = progress.began_at or self._entered_at
         self.writer = writer = NodeWriter(cluster, task.node)
         self.cordon = Cordon(writer, task.instance_id, task.notice, progress.cordoned_at)
-        self._observer = Observer(cluster, writer, clock)
-        self.admission = Admission(
-            cluster, self._observer, clock, task.notice, task.policy, task.surroundings, progress
+        policy, around, timers = task.policy, task.surroundings, progress.timers
+        self._observer = observer = Observer(
+            cluster, task.node, policy, around, clock, self._began_at, timers.outranked_since
         )
+        self._recorder = recorder = Recorder(
+            writer, task.notice, policy, clock, around.traffic_seconds
+        )
+        limit = policy.max_parallel
+        self._queue = Queue(limit, recorder, observer.others.marked_nodes) if limit else None
+        self._detacher = Detacher(cluster, recorder, clock, observer.see)
         self._evictor = Evictor(writer, progress, random, self._began_at)
-        self._after_pods = AfterPods(cluster, writer, task.surroundings.traffic, progress)
-        self._replacements = PdbReplacements(cluster, self._began_at)
+        self._after_pods = AfterPods(cluster, writer, around.traffic, progress)
         is_resumed = progress.cordoned_at is not None
         self._reporter = DrainReporter(cluster, self._began_at, has_started=is_resumed)
         self._journal, self._pod_events = progress.journal, PodEvents(cluster, clock)
+        self._losses, self._started_at = Losses(), timers.started_at
+        self._last: Snapshot | None = None  # the last that was decided on
+        self._look_again_at = math.inf
 
     @property
     def progress(self) -> Progress:
+        outranked = dict(list(self._observer.outranked_since.items())[:_MAX_TIMERS])
+        started_at = self._recorder.record.started_at or self._started_at
         return Progress(
             self._began_at,
             self.cordon.since,
             self._after_pods.emptied_at,
             self._after_pods.has_volumes,
             self._evictor.tally,
-            replace(self.admission.timers, progressed_at=self._evictor.progressed_at),
+            Timers(started_at, self._evictor.progressed_at, outranked),
             self._journal,
         )
 
     @property
     def is_sending(self) -> bool:
         return bool(self._evictor.pacer.sending)
+
+    @property
+    def _notes(self) -> WorkloadNotes:
+        """From the Node too, since another notice's drain may have evicted a last pod."""
+        return self._recorder.notes | self._losses.notes
 
     def passes(
         self, until: float = math.inf, at_latest: float = math.inf
@@ -114,15 +135,15 @@ class Drain:
     def _record(self, status: Status, now: float) -> None:
         node, journal = self.writer.node, with_waits(self._journal, status, now)
         journal = with_commands(journal, node.drain_state, self.cordon.notice)
-        self._journal = with_destroyed(journal, self.admission.destroyed)
-        deadline, last_pods = self.cordon.deadline.at, self.admission.last_pods
+        self._journal = with_destroyed(journal, self._notes.destroyed)
+        deadline, last_pods = self.cordon.deadline.at, self._losses.last_pods
         self._pod_events.update(node, status, journal.waits, deadline, last_pods)
 
     def _with_outages(self, status: Status) -> Status:
-        if self._loses_node(status.outcome):
-            self.admission.lose_node(may_read=not self.error)
+        if (last := self._last) and self._loses_node(status.outcome):
+            self._losses.lose_node(last if self.error else self._observer.with_all_serving(last))
         earlier = self._task.status
-        down = sorted(self.admission.down.union(earlier.down))
+        down = sorted(self._notes.down.union(earlier.down))
         return replace(status, down=down, down_count=max(len(down), earlier.down_count))
 
     def _loses_node(self, outcome: Outcome) -> bool:
@@ -140,76 +161,102 @@ class Drain:
             if self.status.outcome is Outcome.DRAINING:
                 return self.status
             # An outcome cannot be taken back, so it must hold on a fresh view too.
-            self._observer.invalidate(peers=self.admission.sees_other_drains)
+            self._observer.confirm()
             return self._pass()
         except Unavailable as error:
             self.error = error
             if error.is_permanent:  # a write may have been refused, while reads still work
                 with suppress(Unavailable):
-                    self.status = Status(remaining=_remaining(judge(*self._look())))
-            is_late = self._clock.now() >= self.cordon.deadline.at
-            return replace(
-                self.status,
-                outcome=Outcome.TIMED_OUT if is_late else Outcome.DRAINING,
-                holds=[Hold(Reason.ERROR, str(error))],
-                sleep_seconds=0,
-            )
+                    self.status = Status(remaining=_remaining(decide(self._look()).pods))
+            status = replace(self.status, holds=[Hold(Reason.ERROR, str(error))], sleep_seconds=0)
+            return status.unfinished(self._clock.now(), self.cordon.deadline.at)
 
     def _pass(self) -> Status:
         self._evictor.read_answers(self._observer, self._clock.now())
-        self._observer.look(self.status)
-        command = self.cordon.ensure(self._clock, self._reporter, self.admission.first_record())
+        self.writer.see(self._observer.node(self.status))
+        command = self.cordon.ensure(self._clock, self._reporter, self._first_record())
+        self._recorder.notice = self.cordon.notice
         if command and command.kind is CommandKind.CANCEL:
-            return _commanded(Outcome.CANCELLED, command, judge(*self._look()))
+            return _commanded(Outcome.CANCELLED, command, decide(self._look()))
         self._evictor.pacer.other_drains = self._task.surroundings.siblings()
+        if command:  # the drain ends now, so it must not decide to start any replacement
+            _, decided = self._decide(replace(self._look(), may_detach=False))
+            return _commanded(Outcome.RELEASED, command, decided)
+        self._recorder.ensure(self._first_record())
+        snapshot, decided = self._decide_with_queue()
+        decisions = self._act(decided.pods, snapshot)
+        notes = self._losses.notes
+        holds = self._after_pods.holds(self._observer.watch, decisions, snapshot, notes)
+        if not self.is_sending:  # one write for a burst of evictions
+            self._recorder.add_notes(notes)
+            self._recorder.flush()
+        status = Status(remaining=_remaining(decisions), holds=holds)
+        if (queue := self._queue) and queue.hold:
+            status = replace(status, holds=[*holds, queue.hold], sleep_seconds=queue.sleep_seconds)
+        return self._conclude(status, snapshot.now)
 
-        pods, situation = self._look()
-        if command:
-            left = self.admission.preview(self.cordon.notice, pods, situation)
-            return _commanded(Outcome.RELEASED, command, left)
-        decisions = self.admission.decide(self.cordon.notice, pods, situation)
+    def _first_record(self) -> DrainRecord:
+        """The record to write where the Node has none. A drain that has started stays so."""
+        if self._queue and not self._started_at:
+            return self._queue.first_record(self._clock.now())
+        return self._recorder.started(DrainRecord(self._started_at))
 
-        self._evictor.evict(self._observer, decisions, situation)
-        self.admission.note_outages()
-        self._reporter.started(self.writer.node, self.cordon.notice, situation.now)
-        decisions = self._replacements.explain(decisions, situation.now)
-        self._reporter.log_decisions(decisions)
-
-        holds = self._after_pods.holds(self._observer.watch, decisions, situation)
-        status = self.admission.with_queue(Status(remaining=_remaining(decisions), holds=holds))
-        return self._conclude(status, situation.now)
-
-    def _look(self) -> tuple[Sequence[Pod], Situation]:
-        pods = self._observer.pods()
-        situation = Situation(
-            pdbs=self._observer.pdbs(pods),
-            dead=is_dead(self.writer.node, self._clock.now()) or self._task.surroundings.is_down(),
-            now=self._clock.now(),
+    def _look(self) -> Snapshot:
+        """A snapshot of the node and its own pods."""
+        recorder, now = self._recorder, self._clock.now()
+        started_at = (recorder.record.started_at or now) if self._queue else 0
+        known = Snapshot(
+            now,
+            recorder.node.with_state(notes=recorder.notes),
             policy=self._task.policy,
             deadline=self.cordon.deadline,
-            began_at=self._began_at,
+            began_at=max(self._began_at, started_at),
+            window=recorder.window,
+            is_seen_evicting=recorder.is_seen_evicting,
+            may_detach=False if recorder.has_given_up else None,
         )
-        return pods, self._evictor.inform(situation, pods)
+        return self._evictor.inform(self._observer.with_pods(known))
+
+    def _decide(self, snapshot: Snapshot) -> tuple[Snapshot, Decisions]:
+        """A drain that has not left the queue reads no workloads."""
+        pods = [pod for pod in snapshot.pods if snapshot.window and not is_skipped(pod, snapshot)]
+        self._last, decided = self._observer.decide(snapshot, self._losses.to_follow(pods))
+        self._look_again_at = decided.look_again_at
+        return self._last, decided
+
+    def _decide_with_queue(self) -> tuple[Snapshot, Decisions]:
+        """Under MAX_PARALLEL_DRAINS, the decisions stand only if the queue admits them."""
+        snapshot, decided = self._decide(self._look())
+        if self._queue and not self._queue.admits(decided.pods, snapshot):
+            self._observer.workloads.copy_notes(snapshot.pods)
+            return snapshot, decide(replace(snapshot, is_queued=True))
+        has_just_started = self._recorder.window and not snapshot.window
+        return self._decide_with_queue() if has_just_started else (snapshot, decided)
+
+    def _act(self, decisions: list[Decision], snapshot: Snapshot) -> list[Decision]:
+        # The notes are written before anything is evicted, so that they outlive this invocation.
+        self._recorder.add_notes(WorkloadNotes(replicated=self._observer.workloads.replicated))
+        self._recorder.flush()
+        decisions = self._detacher.carry_out(decisions, snapshot)
+        self._evictor.evict(self._observer, decisions, snapshot)
+        pacer = self._evictor.pacer
+        self._losses.observe(snapshot, pacer.sending, pacer.accepted)
+        self._reporter.started(self.writer.node, self.cordon.notice, snapshot.now)
+        self._reporter.log_decisions(decisions)
+        return decisions
 
     def _conclude(self, status: Status, now: float) -> Status:
         if self._after_pods.emptied_at and not status.holds:
             if now < self._settled_at():
-                return replace(
-                    status,
-                    holds=[
-                        Hold(
-                            Reason.SETTLING,
-                            "watching for pods that were scheduled as the node was cordoned",
-                        )
-                    ],
-                )
+                why = "watching for pods that were scheduled as the node was cordoned"
+                return replace(status, holds=[Hold(Reason.SETTLING, why)])
             if not self.is_sending:  # a pod can be gone before its eviction is answered
                 outcome = Outcome.STUCK if status.remaining else Outcome.DRAINED
                 return replace(status, outcome=outcome)
         limit = self.cordon.deadline.at
         if self.is_sending:
             limit = max(limit, self._entered_at + _LATE_START_SECONDS)
-        return replace(status, outcome=Outcome.TIMED_OUT) if now >= limit else status
+        return status.unfinished(now, limit)
 
     def _settled_at(self) -> float:
         # Where pods have come back, an empty node may only be the gap before the next one does.
@@ -218,8 +265,8 @@ class Drain:
 
     def _pause(self, failures: int, stop_at: float) -> None:
         now = self._clock.now()
-        ahead = [at for at in (self.cordon.deadline.at, self._settled_at()) if at > now]
-        wake_at = min([stop_at, *ahead])
+        moments = self.cordon.deadline.at, self._settled_at(), self._look_again_at
+        wake_at = min([stop_at, *(at for at in moments if at > now)])
         if self.error:
             self._clock.sleep(min(backoff_seconds(failures, self.error), wake_at - now))
         else:
@@ -229,14 +276,14 @@ class Drain:
             self._clock.sleep(min(rest_seconds, wake_at - now))
             # While many nodes drain, their pods and Nodes change all the time. Those changes need
             # a pass at once only if this drain is holding a pod or is queued.
-            holds_pod = any(each.action is Action.HOLD for each in self.status.remaining)
+            holds_pod = any(each.is_held for each in self.status.remaining)
             is_waiting = holds_pod or self.status.has_hold(Reason.QUEUED)
             self._observer.watch.wait(wake_at - self._clock.now(), for_other_nodes=is_waiting)
 
 
-def _commanded(outcome: Outcome, command: OperatorCommand, decisions: Sequence[Decision]) -> Status:
+def _commanded(outcome: Outcome, command: OperatorCommand, decided: Decisions) -> Status:
     given = Hold(Reason.ORDER, plain(f"{command.kind} requested by {command.by}"))
-    return Status(outcome, _remaining(decisions), [given])
+    return Status(outcome, _remaining(decided.pods), [given])
 
 
 def _remaining(decisions: Sequence[Decision]) -> list[Decision]:

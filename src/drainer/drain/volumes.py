@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from drainer.drain.ports import Cluster, NodeWatch
 from drainer.errors import Unavailable
 from drainer.model.decisions import Hold, Reason
 from drainer.model.objects import Attachment, Pod
+from drainer.ports import Cluster, NodeWatch
 
 WAIT_SECONDS = 120
 _RETRY_SECONDS = 5

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 
 from drainer.aws.instances import Instance
-from drainer.drain.ports import Cluster
 from drainer.errors import Unavailable
 from drainer.model.objects import Node
+from drainer.ports import Cluster
 
 log = logging.getLogger(__name__)
 

@@ -11,11 +11,11 @@ from drainer.aws import scaling
 from drainer.aws.account import AwsError
 from drainer.aws.instances import Instance, describe_instances
 from drainer.clock import backoff_seconds
-from drainer.drain.node.writer import NodeGone, NodeWriter
 from drainer.errors import Unavailable
 from drainer.fleet.locate import Finder
 from drainer.fleet.services import Services
 from drainer.model.checkpoint import LifecycleAction
+from drainer.nodes.writer import NodeGone, NodeWriter
 
 log = logging.getLogger(__name__)
 

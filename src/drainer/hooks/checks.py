@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from drainer.aws.scaling import Group, Hook
-from drainer.function.findings import Finding
 from drainer.hooks import ownership as hooks
+from drainer.invocation.findings import Finding
 from drainer.settings import Settings
 from drainer.text import plain
 

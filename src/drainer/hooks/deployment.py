@@ -18,11 +18,11 @@ from drainer.errors import BadInput, DrainerError
 from drainer.fleet.groups import Scope, groups_in
 from drainer.fleet.services import Services, Timetable, open_services
 from drainer.fleet.throttling import RetriesExhausted
-from drainer.function.reply import Reply, reply
-from drainer.function.reporting import Reporter
 from drainer.hooks import ownership as hooks
 from drainer.hooks.left_behind import report_problems
 from drainer.hooks.preflight import CannotDrain, Preflight
+from drainer.invocation.reply import Reply, reply
+from drainer.invocation.reporting import Reporter
 from drainer.model.decisions import Outcome
 from drainer.model.setting import FLAG
 from drainer.settings import GROUP_NAMES, HOOK_NAME, TAGS, Settings, hook_names, read_settings

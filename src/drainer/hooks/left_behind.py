@@ -7,9 +7,9 @@ from drainer.aws import scaling
 from drainer.errors import Unavailable
 from drainer.fleet.groups import owns
 from drainer.fleet.services import Services
-from drainer.function.reporting import Reporter
-from drainer.function.topic import publish_problems
 from drainer.hooks import ownership as hooks
+from drainer.invocation.reporting import Reporter
+from drainer.invocation.topic import publish_problems
 from drainer.model.checkpoint import LifecycleAction
 
 log = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ from drainer.errors import DrainerError, Unavailable
 from drainer.fleet.groups import owns
 from drainer.fleet.services import Services
 from drainer.fleet.throttling import RetriesExhausted, paced, retry_throttled
-from drainer.function.findings import Finding, attempting, failure, list_some
 from drainer.hooks import ownership as hooks
 from drainer.hooks.checks import check_group
 from drainer.hooks.preflight import Preflight
+from drainer.invocation.findings import Finding, attempting, failure, list_some
 from drainer.text import counted
 
 log = logging.getLogger(__name__)

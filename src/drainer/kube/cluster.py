@@ -30,10 +30,7 @@ from drainer.model.policy import Policy
 from drainer.model.workloads import ReplicaSet, Service, WorkloadSpec
 
 _EVENT_SECONDS = 2  # an Event is not worth holding up a drain
-_SPEC_READERS = {
-    ("apps/v1", "Deployment"): workloads.read_deployment,
-    ("apps/v1", "StatefulSet"): workloads.read_stateful_set,
-}
+_READ_WHOLE = (("apps/v1", "Deployment"), ("apps/v1", "StatefulSet"))  # others by their scale
 
 
 class KubeCluster:
@@ -91,10 +88,9 @@ class KubeCluster:
 
     def spec_of(self, workload: Workload) -> WorkloadSpec | None:
         path, scope = _path_of(workload), (workload.namespace, workload.kind)
-        read = _SPEC_READERS.get((workload.api_version, workload.kind))
-        if read and scope not in self._forbidden:
+        if (workload.api_version, workload.kind) in _READ_WHOLE and scope not in self._forbidden:
             with self._noting_denial(scope):
-                return read(raw) if (raw := self.transport.get(path)) else None
+                return workloads.read_spec(raw) if (raw := self.transport.get(path)) else None
         try:
             raw = self.transport.get(f"{path}/scale")
         except ApiError as error:
@@ -138,13 +134,13 @@ class KubeCluster:
         return objects.read_pvc(raw) if raw else None
 
     def post_event(self, event: Event, *, update: bool = False) -> None:
-        """`update` says that the Event probably exists. A pod's is updated whenever it does."""
+        """`update` says that the Event probably exists. Only one that can change is patched."""
         body = event_body(event)
         path = f"/api/v1/namespaces/{event.pod.namespace}/events" if event.pod else listings.EVENTS
         changes = {key: body[key] for key in ("metadata", "reason", "message", "lastTimestamp")}
         post = Request("POST", path, body=body)
         patch = Request("PATCH", f"{path}/{event.name}", body=changes)
-        for request in [patch, post] if update else [post, patch] if event.pod else [post]:
+        for request in [patch, post] if update else [post, patch] if event.can_change else [post]:
             with suppress(Conflict):  # there is none to patch, or there is one already
                 self._write(request, _EVENT_SECONDS)
                 return

@@ -50,12 +50,14 @@ class Informer(Generic[T]):
     ) -> None:
         self._transport, self._listing, self._on_change = transport, listing, on_change
         self._items: dict[str, T] = {}
+        self._version: str | None = None  # of the last list
+        self._is_followed = True
         self._watch: _Watch | None = None
         self._lock = threading.Lock()
 
     @property
     def is_started(self) -> bool:
-        return self._watch is not None
+        return self._version is not None
 
     def items(self) -> list[T]:
         if not self.is_started:
@@ -70,19 +72,24 @@ class Informer(Generic[T]):
         """Takes a fresh list. A watch that is behind that list may be dead, and is replaced."""
         with self._lock:
             watch = self._watch
-            if watch and (watch.stopped.is_set() or items == self._items):
-                return
-            if watch and is_older(version, than=watch.version or ""):
-                return  # the watch has moved on since the list was read
-            if self._watch:
-                self._watch.stop()
-            self._items, self._watch = items, _Watch(version)
-            threading.Thread(target=self._follow, args=[self._watch], daemon=True).start()
+            if watch and (items == self._items or is_older(version, than=watch.version or "")):
+                return  # the watch is up to date, or has moved on since the list was read
+            self._items, self._version = items, version
+            self._restart()
 
-    def close(self) -> None:
+    def follow(self, is_wanted: bool) -> None:
         with self._lock:
-            if self._watch:
-                self._watch.stop()
+            if is_wanted != self._is_followed:
+                self._is_followed = is_wanted
+                self._restart()
+
+    def _restart(self) -> None:
+        if self._watch:
+            self._watch.stop()
+        self._watch = None
+        if self._is_followed and self._version is not None:
+            self._watch = _Watch(self._version)
+            threading.Thread(target=self._follow, args=[self._watch], daemon=True).start()
 
     def _follow(self, watch: "_Watch") -> None:
         failures = 0

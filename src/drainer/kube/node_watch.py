@@ -83,7 +83,7 @@ class KubeNodeWatch:
         self._is_open = False
         self._workers.shutdown(wait=False, cancel_futures=True)
         for informer in self._informers:
-            informer.close()
+            informer.follow(False)
 
     def _informer(self, listing: Listing[T], *, of_other_nodes: bool = False) -> Informer[T]:
         """An informer makes no request until it is first read."""

@@ -1,13 +1,11 @@
 """The JSON of controllers and Services to values."""
 
-from typing import Any
-
 from drainer.errors import BadInput
 from drainer.kube.objects import condition, read_selector
 from drainer.kube.pods import HOSTNAME
 from drainer.kube.transport import Json
 from drainer.model.selector import Selector, parse_selector
-from drainer.model.workloads import Deployment, ReplicaSet, Service, WorkloadSpec
+from drainer.model.workloads import ReplicaSet, Service, WorkloadSpec
 from drainer.text import plain
 
 
@@ -19,16 +17,18 @@ def read_scale(raw: Json) -> WorkloadSpec:
     return WorkloadSpec(raw.get("spec", {}).get("replicas", 0), selector)
 
 
-def read_stateful_set(raw: Json) -> WorkloadSpec:
-    return WorkloadSpec(**_common_fields(raw["spec"]))
-
-
-def read_deployment(raw: Json) -> Deployment:
-    strategy = raw["spec"]["strategy"]
-    return Deployment(
-        **_common_fields(raw["spec"]),
-        recreates=strategy["type"] == "Recreate",
-        max_surge=strategy.get("rollingUpdate", {}).get("maxSurge", "25%"),
+def read_spec(raw: Json) -> WorkloadSpec:
+    """Of a Deployment or a StatefulSet. Only a Deployment has a `strategy`."""
+    spec = raw["spec"]
+    pod_spec, strategy = spec["template"]["spec"], spec.get("strategy", {})
+    max_surge = strategy.get("rollingUpdate", {}).get("maxSurge", 0)
+    return WorkloadSpec(
+        replicas=spec["replicas"],
+        selector=read_selector(spec["selector"]),
+        min_ready_seconds=spec.get("minReadySeconds", 0),
+        pinned=bool(pod_spec.get("nodeName")) or HOSTNAME in pod_spec.get("nodeSelector", {}),
+        recreates=strategy.get("type") == "Recreate",
+        may_surge=int(str(max_surge).rstrip("%")) > 0,  # a percentage rounds up
     )
 
 
@@ -45,13 +45,3 @@ def read_service(raw: Json) -> Service | None:
     if not labels:
         return None
     return Service(meta["namespace"], meta["name"], read_selector({"matchLabels": labels}))
-
-
-def _common_fields(spec: Json) -> dict[str, Any]:
-    pod_spec = spec["template"]["spec"]
-    return {
-        "replicas": spec["replicas"],
-        "selector": read_selector(spec["selector"]),
-        "min_ready_seconds": spec.get("minReadySeconds", 0),
-        "pinned": bool(pod_spec.get("nodeName")) or HOSTNAME in pod_spec.get("nodeSelector", {}),
-    }

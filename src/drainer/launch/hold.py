@@ -17,11 +17,11 @@ from drainer.aws import scaling
 from drainer.errors import Unavailable
 from drainer.fleet.groups import owns
 from drainer.fleet.services import Services
-from drainer.function.lifecycle import Lifecycle
-from drainer.function.reply import Reply, reply
-from drainer.function.reporting import Reporter
-from drainer.function.retry import Interrupted, Retrier
 from drainer.hooks.ownership import foreign_launch_hooks
+from drainer.invocation.lifecycle import Lifecycle
+from drainer.invocation.reply import Reply, reply
+from drainer.invocation.reporting import Reporter
+from drainer.invocation.retry import Interrupted, Retrier
 from drainer.launch.readiness import Readiness
 from drainer.launch.reporting import report
 from drainer.model.checkpoint import Checkpoint, LifecycleAction

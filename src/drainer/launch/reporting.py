@@ -3,9 +3,9 @@
 import logging
 
 from drainer.fleet.services import Services
-from drainer.function.reply import reply_from
-from drainer.function.reporting import Reporter
-from drainer.function.topic import publish_result
+from drainer.invocation.reply import reply_from
+from drainer.invocation.reporting import Reporter
+from drainer.invocation.topic import publish_result
 from drainer.model.checkpoint import Checkpoint
 from drainer.model.decisions import Outcome
 

@@ -8,15 +8,14 @@ from dataclasses import replace
 from drainer.aws.executions import ensure_running
 from drainer.aws.instances import describe_instances
 from drainer.aws.scaling import group_of
-from drainer.drain.node.writer import NodeGone, NodeWriter
 from drainer.errors import DrainerError, Unavailable
 from drainer.fleet.groups import membership
 from drainer.fleet.locate import Finder
 from drainer.fleet.services import Services
-from drainer.function import handoff
-from drainer.function.dry_run import dry_run
-from drainer.function.reply import MAX_LISTED, Reply, reply, reply_from
-from drainer.function.reporting import Reporter
+from drainer.invocation import handoff
+from drainer.invocation.dry_run import dry_run
+from drainer.invocation.reply import MAX_LISTED, Reply, reply, reply_from
+from drainer.invocation.reporting import Reporter
 from drainer.maintenance.health import Maintenance
 from drainer.maintenance.replacement import replace_next
 from drainer.maintenance.schedule import is_back, notice_to_record, pruned, with_early_cancel
@@ -25,6 +24,7 @@ from drainer.model.commands import CommandKind, OperatorCommand
 from drainer.model.decisions import Outcome
 from drainer.model.notice import Notice
 from drainer.model.objects import Node
+from drainer.nodes.writer import NodeGone, NodeWriter
 from drainer.text import counted, timestamp
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from drainer.errors import BadInput
-from drainer.function.event_fields import (
+from drainer.invocation.event_fields import (
     Ignore,
     Json,
     list_at,

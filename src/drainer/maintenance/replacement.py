@@ -17,7 +17,6 @@ from contextlib import suppress
 from drainer.aws import power, scaling
 from drainer.aws.account import AwsError
 from drainer.aws.instances import describe_instances
-from drainer.drain.node.writer import NodeGone, NodeWriter
 from drainer.errors import Unavailable
 from drainer.fleet.groups import owns
 from drainer.fleet.locate import Finder
@@ -25,6 +24,7 @@ from drainer.fleet.services import Services
 from drainer.maintenance.schedule import is_back, scheduled
 from drainer.model.notice import LONGEST_INVOCATION_SECONDS
 from drainer.model.objects import Node
+from drainer.nodes.writer import NodeGone, NodeWriter
 
 log = logging.getLogger(__name__)
 

@@ -11,16 +11,16 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from drainer.aws import executions, scaling
-from drainer.drain.node.writer import NodeGone, NodeWriter
 from drainer.fleet.groups import membership
 from drainer.fleet.services import Services
-from drainer.function.findings import Finding, attempting
+from drainer.invocation.findings import Finding, attempting
 from drainer.maintenance.announcement import start_execution, withdraw
 from drainer.maintenance.replacement import replace_next, waiting_in
 from drainer.maintenance.schedule import is_back, pruned, scheduled, with_current_boot_id
 from drainer.model.checkpoint import Checkpoint
 from drainer.model.notice import Notice, Source
 from drainer.model.objects import Node
+from drainer.nodes.writer import NodeGone, NodeWriter
 
 log = logging.getLogger(__name__)
 

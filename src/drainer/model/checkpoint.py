@@ -38,7 +38,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Timers:
-    """When the waits of a drain's gates began."""
+    """When a drain's waits for workloads and for the queue began."""
 
     started_at: float | None = None  # when it left the queue, in case the Node could not record it
     progressed_at: float | None = None  # when a pod was last evicted, or went

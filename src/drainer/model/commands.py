@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from drainer.model.notice import Notice
 
+UNCORDON = "kubectl uncordon"  # is named as the author of the cancel that it causes
+
 
 class CommandKind(StrEnum):
     EXTEND = "extend"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
-from drainer.model.objects import Pdb, Pod
+from drainer.model.objects import Detachment, Pdb, Pod
 
 
 class Outcome(StrEnum):
@@ -43,6 +43,8 @@ class Action(Enum):
     EVICT = auto()
     RETRY = auto()  # something refuses its eviction, which is tried again now and then
     HOLD = auto()  # the drain keeps it for now, and sends no eviction
+    DETACH = auto()  # it is taken out of its ReplicaSet, so that a replacement starts, and held
+    PUT_BACK = auto()  # it is returned to its ReplicaSet, and held until that is seen
     LET_RUN = auto()  # left to finish
     AWAIT = auto()  # on its way out
     GIVE_UP = auto()  # it will never be seen to go, so the drain does not wait for it
@@ -110,7 +112,8 @@ class Decision:
     replacement_trouble: str = ""  # the kind of that trouble, which is logged when it changes
     replacement_phase: str = ""  # of the unready replacement that the notes name
     serving_peers: tuple[Pod, ...] = ()  # the pod may go only while all of these serve
-    is_replaced_first: bool = False  # its replacement starts before it goes
+    detachment: Detachment | None = None  # what to write on a pod that is to be detached
+    waiting_cannot_help: bool = False  # its workload needs it, but nothing is on its way
     until: float | None = None  # when the drain stops holding it, if the drain itself holds it
 
     @property
@@ -122,8 +125,13 @@ class Decision:
         return self.action in (Action.EVICT, Action.RETRY)
 
     @property
+    def is_held(self) -> bool:
+        """Whether the drain itself holds the pod for now, and means to evict it."""
+        return self.action in (Action.HOLD, Action.DETACH, Action.PUT_BACK)
+
+    @property
     def held_back(self) -> bool:
-        return self.action in (Action.RETRY, Action.HOLD, Action.LET_RUN)
+        return self.is_held or self.action in (Action.RETRY, Action.LET_RUN)
 
     @property
     def held_until(self) -> float | None:
@@ -180,6 +188,10 @@ class Status:
     @property
     def remaining_count(self) -> int:
         return len(self.remaining) + self.unlisted
+
+    def unfinished(self, now: float, deadline_at: float) -> "Status":
+        """The status of a drain that has work left. This alone says that a drain has timed out."""
+        return replace(self, outcome=Outcome.TIMED_OUT if now >= deadline_at else Outcome.DRAINING)
 
     def has_hold(self, reason: Reason) -> bool:
         return any(hold.reason is reason for hold in self.holds)

@@ -17,6 +17,7 @@ OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 TEMPLATE_HASH, ROLLOUT_HASH = "pod-template-hash", "rollouts-pod-template-hash"
 DETACHED_HASH = "node-drainer/pod-template-hash"  # holds a detached pod's TEMPLATE_HASH
 FEW_NAMESPACES = 10  # beyond this, one request for the whole cluster is the cheaper
+SILENT_NODE_SECONDS = 300  # a kubelet that has not reported for so long is taken for dead
 ZONAL_SHIFT = "eks-arc-zonal-shift/impaired-zone"  # a taint
 _DAEMON = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 _REVISION_LABELS = {
@@ -67,6 +68,14 @@ class Node:
         """From `aws:///ZONE/ID`, `aws:////ID` or a bare id. Empty if it names none."""
         last = self.provider_id.rstrip("/").rpartition("/")[2]
         return last if re.fullmatch(INSTANCE_ID, last) else ""
+
+    @property
+    def gets_traffic(self) -> bool:
+        is_cut_off = any(taint.key in (OUT_OF_SERVICE, ZONAL_SHIFT) for taint in self.taints)
+        return not (self.silent_since or is_cut_off)
+
+    def is_dead(self, now: float) -> bool:
+        return self.silent_since is not None and now - self.silent_since > SILENT_NODE_SECONDS
 
     @property
     def out_of_service(self) -> bool:
@@ -172,8 +181,15 @@ class Pod:
 
     @property
     def is_serving(self) -> bool:
-        """By its own status. availability/serving.py also weighs its node."""
+        """By its own status. decide/census.py also weighs its node."""
         return self.ready and self.is_live and not self.is_preempted
+
+    def available_at(self, min_ready_seconds: int) -> float:
+        """If it stays ready. Kubernetes rounds the time of a condition down to the second."""
+        return self.readiness_since + min_ready_seconds + 1 if min_ready_seconds else 0
+
+    def is_available(self, min_ready_seconds: int, now: float) -> bool:
+        return self.is_serving and now >= self.available_at(min_ready_seconds)
 
     @cached_property
     def workload(self) -> Workload | None:
@@ -274,3 +290,4 @@ class Event:
     outcome: str = ""
     details: EventDetails | None = None  # an older release's Events have none
     pod: Pod | None = None
+    can_change: bool = False  # one of its name that exists already is updated

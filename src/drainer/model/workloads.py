@@ -13,17 +13,8 @@ class WorkloadSpec:
     selector: Selector = field(default_factory=Selector)
     min_ready_seconds: int = 0
     pinned: bool = False  # its pod template names one node
-
-
-@dataclass(frozen=True)
-class Deployment(WorkloadSpec):
-    recreates: bool = False  # its strategy is Recreate
-    max_surge: int | str = "25%"
-
-    @property
-    def may_surge(self) -> bool:
-        """Whether its own rollouts run more pods than `replicas`. A percentage rounds up."""
-        return not self.recreates and int(str(self.max_surge).rstrip("%")) > 0
+    recreates: bool = False  # it is a Deployment with the Recreate strategy
+    may_surge: bool = False  # it is a Deployment whose own rollouts run more pods than `replicas`
 
 
 @dataclass(frozen=True)

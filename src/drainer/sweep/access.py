@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from drainer.fleet.services import Services
-from drainer.function.findings import Finding
+from drainer.invocation.findings import Finding
 from drainer.kube import permissions
 
 

@@ -4,10 +4,9 @@ import logging
 from collections.abc import Iterable
 
 from drainer.aws import scaling
-from drainer.drain.node.writer import NodeWriter
 from drainer.fleet.groups import owns
 from drainer.fleet.services import Services
-from drainer.function.reply import Reply, reply
+from drainer.invocation.reply import Reply, reply
 from drainer.maintenance.schedule import REDELIVERY_SECONDS, scheduled
 from drainer.model.checkpoint import LifecycleAction
 from drainer.model.commands import CommandKind
@@ -16,6 +15,7 @@ from drainer.model.decisions import Outcome
 from drainer.model.drain_state import DrainState
 from drainer.model.notice import Notice, Source
 from drainer.model.objects import Node
+from drainer.nodes.writer import NodeWriter
 
 log = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from drainer.errors import Unavailable
 from drainer.fleet.groups import managed_groups
 from drainer.fleet.locate import Finder
 from drainer.fleet.services import Services
-from drainer.function.findings import Finding, attempting, failure
-from drainer.function.reply import Reply, reply
-from drainer.function.reporting import Reporter
 from drainer.hooks import sweep as hooks
 from drainer.hooks.checks import SWEEP_SECONDS
+from drainer.invocation.findings import Finding, attempting, failure
+from drainer.invocation.reply import Reply, reply
+from drainer.invocation.reporting import Reporter
 from drainer.model.decisions import Outcome
 from drainer.sweep import access, topic
 from drainer.sweep import groups as group_checks

@@ -8,8 +8,8 @@ from drainer.fleet.groups import managed_scope, names_group, takes_any_group
 from drainer.fleet.locate import Finder
 from drainer.fleet.services import Services
 from drainer.fleet.throttling import paced, retry_throttled
-from drainer.function.findings import Finding, list_some
 from drainer.hooks import ownership as hooks
+from drainer.invocation.findings import Finding, list_some
 from drainer.settings import cluster_tags
 from drainer.text import counted, plain
 

@@ -9,9 +9,9 @@ from drainer.aws import executions, scaling
 from drainer.errors import BadInput, Unavailable
 from drainer.fleet.services import Services
 from drainer.fleet.throttling import paced
-from drainer.function.findings import Finding, attempting, failure
-from drainer.function.lifecycle import Lifecycle
-from drainer.function.reply import reply_from
+from drainer.invocation.findings import Finding, attempting, failure
+from drainer.invocation.lifecycle import Lifecycle
+from drainer.invocation.reply import reply_from
 from drainer.launch.lost import lost_launch
 from drainer.model.checkpoint import Checkpoint, LifecycleAction
 from drainer.model.deadline import deadline_for

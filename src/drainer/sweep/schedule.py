@@ -7,17 +7,18 @@ instances that are back in service, attaches missing hooks, and checks the funct
 import logging
 
 from drainer.aws.scaling import Group
-from drainer.drain.availability.reattach import abandoned, reattach_abandoned
+from drainer.drain.abandoned import put_back_abandoned
 from drainer.errors import Unavailable
 from drainer.fleet.groups import managed_groups
 from drainer.fleet.services import Services
-from drainer.function.findings import Finding, attempting, list_some
-from drainer.function.reply import Reply, reply
-from drainer.function.reporting import Reporter
 from drainer.hooks import sweep as hooks
+from drainer.invocation.findings import Finding, attempting, list_some
+from drainer.invocation.reply import Reply, reply
+from drainer.invocation.reporting import Reporter
 from drainer.maintenance import sweep as maintenance
-from drainer.model.decisions import Outcome
+from drainer.model.decisions import Action, Outcome
 from drainer.model.objects import Node
+from drainer.observe.survey import decide_detached
 from drainer.sweep import back_in_service, checks, shutdown
 from drainer.sweep.lost_drains import start_lost_drains, waiting_instances
 
@@ -69,8 +70,10 @@ def sweep(services: Services, reporter: Reporter) -> Reply:
 def _put_pods_back(services: Services) -> list[Finding]:
     pods = services.cluster.detached_pods()
     if not services.settings.dry_run:
-        reattach_abandoned(services.cluster, pods, services.clock)
-    elif left := [pod.path for pod in abandoned(services.cluster, pods, services.clock)]:
+        put_back_abandoned(services.cluster, pods, services.clock)
+        return []
+    decisions = decide_detached(services.cluster, pods, services.clock)
+    if left := [d.pod.path for d in decisions if d.action in (Action.PUT_BACK, Action.EVICT)]:
         detail = f"a dry run does not put these back in their ReplicaSets: {list_some(left)}"
         return [Finding("detached pods", False, detail, "Run `drainer cancel` on their nodes.")]
     return []

@@ -16,15 +16,15 @@ from dataclasses import dataclass, field
 
 from drainer.aws.instances import Instance, describe_instances
 from drainer.aws.power import OFF, ON, states_of
-from drainer.drain.node.writer import NodeGone, NodeWriter
 from drainer.errors import Unavailable
 from drainer.fleet.groups import membership
 from drainer.fleet.locate import Finder
 from drainer.fleet.services import Services
-from drainer.function.findings import Finding, attempting
-from drainer.function.reply import Reply, reply
+from drainer.invocation.findings import Finding, attempting
+from drainer.invocation.reply import Reply, reply
 from drainer.model.decisions import Outcome
 from drainer.model.objects import Node
+from drainer.nodes.writer import NodeGone, NodeWriter
 
 log = logging.getLogger(__name__)
 

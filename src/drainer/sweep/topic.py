@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from drainer.aws import deployment
 from drainer.aws.account import AwsError
 from drainer.fleet.services import Services
-from drainer.function.findings import Finding
+from drainer.invocation.findings import Finding
 
 _NAME = "topic"
 

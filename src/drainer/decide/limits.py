@@ -1,0 +1,66 @@
+"""The times in a drain: until when a pod may be held, and how much grace it then gets."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from drainer.model.deadline import Deadline
+from drainer.model.decisions import Decision, Reason
+from drainer.model.objects import Pod
+from drainer.model.snapshot import Snapshot
+
+RANK_SECONDS = 12  # longer than any call to the API server lasts; see serving.py
+OVERDUE_SECONDS = 60  # after its grace period, until a terminating pod is given up on
+CRITICAL_WAIT_SECONDS = 60
+_ONE_AT_A_TIME_SHARE = 0.75  # of the time to keep pods; in the rest, a StatefulSet keeps only one
+_LEFT_TO_FINISH = (Reason.ANNOTATION, Reason.RUNNING_JOB, Reason.WAITED_NAMESPACE)
+
+
+def held_until(
+    pod: Pod, reason: Reason, snapshot: Snapshot, *, replacement_is_starting: bool = False
+) -> float:
+    """Until when the drain may hold the pod for that reason. Infinite if nothing ends the wait."""
+    deadline, window = snapshot.deadline, snapshot.window
+    if reason in _LEFT_TO_FINISH:
+        return evict_by_time(pod, deadline)
+    if reason is Reason.CRITICAL:
+        return snapshot.began_at + min(CRITICAL_WAIT_SECONDS, (deadline.at - snapshot.began_at) / 4)
+    if window is None:
+        return 0
+    # For a replacement that is already starting, the old pod gives up some of its grace period.
+    return max(window.ends_at(pod), window.halfway_at if replacement_is_starting else 0)
+
+
+def one_at_a_time_until(pod: Pod, snapshot: Snapshot) -> float:
+    """Until when a StatefulSet moves one pod at a time."""
+    since = snapshot.window.since if snapshot.window else 0
+    return since + _ONE_AT_A_TIME_SHARE * (held_until(pod, Reason.LAST_READY, snapshot) - since)
+
+
+def evict_by_time(pod: Pod, deadline: Deadline) -> float:
+    """When the pod must be told to stop if it is to get its whole grace period."""
+    return math.inf if deadline.gone_at is None else deadline.gone_at - max(1, pod.grace_seconds)
+
+
+def grace_for(pod: Pod, snapshot: Snapshot) -> int | None:
+    """None leaves the pod its own grace period. Never zero, which is a force delete."""
+    if snapshot.policy.grace_seconds is not None:
+        return max(1, snapshot.policy.grace_seconds)
+    if snapshot.deadline.gone_at is None:
+        return None
+    left = max(1, math.ceil(snapshot.deadline.gone_at - snapshot.now))
+    return left if left < pod.grace_seconds else None
+
+
+def turning_points(decisions: Iterable[Decision], snapshot: Snapshot) -> Iterator[float]:
+    """The times at which a decision may change though nothing in the cluster has."""
+    for each in decisions:
+        if each.until:
+            yield each.until
+        if each.pod.deleted_at:
+            yield each.pod.deleted_at + OVERDUE_SECONDS
+    yield from (at + RANK_SECONDS for at in snapshot.outranked_since.values())
+    for group in (*snapshot.groups, *snapshot.service_groups):
+        yield group.peers.changes_at
+        if group.workload.kind == "StatefulSet":
+            yield from (one_at_a_time_until(pod, snapshot) for pod in group.here)
+        yield from (pod.available_at(group.min_ready_seconds) for pod in group.here)

@@ -1,1 +1,0 @@
-"""Keeping workloads available: which pods serve, and which of them can be spared."""

@@ -1,1 +1,0 @@
-"""Sending evictions: which are due, how fast, and what PDBs allow."""

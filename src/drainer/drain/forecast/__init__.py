@@ -1,1 +1,0 @@
-"""Plans: what a drain would do, from its own gates on a cluster that cannot be written."""

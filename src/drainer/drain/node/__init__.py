@@ -1,1 +1,0 @@
-"""Everything that writes a Node: the cordon, each drain's record, commands and the queue."""

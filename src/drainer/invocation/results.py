@@ -1,0 +1,133 @@
+"""The fields of a drain's result, and of its alert, as the log and the topic have them."""
+
+import logging
+from dataclasses import asdict
+
+from drainer.aws import activities
+from drainer.errors import Unavailable
+from drainer.fleet.services import Services
+from drainer.invocation.reply import MAX_LISTED, Reply, listed, reply_from
+from drainer.invocation.topic import region_and_account
+from drainer.model.checkpoint import Checkpoint
+from drainer.model.decisions import Outcome, Reason
+from drainer.model.drain_state import DrainState
+from drainer.model.notice import NEVER
+from drainer.model.objects import Node
+from drainer.observe.recovery import are_back
+from drainer.reporting.journal import is_blocker
+from drainer.text import timestamp
+
+log = logging.getLogger(__name__)
+
+_REPLY_FIELDS = (
+    "node",
+    "outcome",
+    "evicted",
+    "forced",
+    "remaining",
+    "remaining_count",
+    "waiting_for",
+    "workloads_down",
+    "workloads_down_count",
+)
+
+
+def result_fields(checkpoint: Checkpoint, services: Services, node: Node | None) -> Reply:
+    """Asks for the cause and for the workloads that went down. A failure leaves those null."""
+    status, journal = checkpoint.status, checkpoint.progress.journal
+    down = status.down[:MAX_LISTED]
+    back: dict[str, bool | None] = dict.fromkeys(down)
+    if node and not status.has_hold(Reason.ERROR):
+        back = are_back(services.cluster, services.clock, node, down)
+    return {
+        **_common(checkpoint, _drain_id(checkpoint), services),
+        "cause": _cause(checkpoint, services),
+        "longest_wait": journal.longest and asdict(journal.longest),
+        "workloads_back": back,
+        "destroyed": list(journal.destroyed[:MAX_LISTED]),
+        "destroyed_count": journal.destroyed_count,
+        "commands": [
+            {
+                "command": each.kind.value,
+                "by": each.by,
+                "time": timestamp(each.at),
+                "until": _time(each.until),
+            }
+            for each in journal.commands[-MAX_LISTED:]
+        ],
+    }
+
+
+def forecast_fields(checkpoint: Checkpoint, services: Services) -> Reply:
+    notice = checkpoint.notice
+    # Each hook on a group sends its own event at the same moment. They share one id.
+    forecast_id = f"{checkpoint.instance_id}-planned-{notice.source}-{notice.since // 60:.0f}"
+    return _common(checkpoint, forecast_id, services)
+
+
+def alert_fields(checkpoint: Checkpoint, services: Services, node: Node | None) -> Reply:
+    blockers = list(filter(is_blocker, checkpoint.status.remaining))
+    until = {(each.pod.namespace, each.pod.name): each.held_until for each in blockers}
+    return {
+        **_common(checkpoint, f"{_drain_id(checkpoint)}-blocked", services),
+        "outcome": "blocked",
+        "blockers": [
+            {**pod, "until": _time(until[pod["namespace"], pod["name"]])}
+            for pod in listed(blockers)
+        ],
+        "blockers_count": len(blockers),
+        "deadline": _time(checkpoint.last_deadline_at),
+        "next_steps": _next_steps(checkpoint, services, node.drain_state if node else DrainState()),
+    }
+
+
+def _common(checkpoint: Checkpoint, message_id: str, services: Services) -> Reply:
+    answer = reply_from(checkpoint)
+    return {
+        "id": message_id,
+        "instance_id": checkpoint.instance_id,
+        "group": checkpoint.group,
+        "source": checkpoint.notice.source.value,
+        "duration_seconds": round(services.clock.now() - checkpoint.notice.since, 1),
+        **{field: answer[field] for field in _REPLY_FIELDS},
+    }
+
+
+def _drain_id(checkpoint: Checkpoint) -> str:
+    """The same each time a drain's result is reported. With no Node, an instance has one id."""
+    fallback = "no-node" if checkpoint.status.outcome is Outcome.NO_NODE else checkpoint.notice.key
+    return f"{checkpoint.instance_id}-{checkpoint.drain_id or fallback}"
+
+
+def _cause(checkpoint: Checkpoint, services: Services) -> Reply | None:
+    if not (action := checkpoint.action):
+        return None
+    try:
+        cause = activities.cause_of(services.account.briefly(), action.group, action.instance_id)
+    except Unavailable as error:
+        log.info(f"The result lacks Auto Scaling's cause: {error}")
+        return None
+    return asdict(cause) if cause else None
+
+
+def _next_steps(checkpoint: Checkpoint, services: Services, state: DrainState) -> list[str]:
+    """Only the commands that this drain would obey."""
+    settings, deadline_at = services.settings, checkpoint.last_deadline_at
+    notices = [checkpoint.notice, *(each for each in state.standing if not each.ended)]
+    is_fixed = any((n.deadline if n.traits.inevitable else n.limit) <= deadline_at for n in notices)
+    is_going = state.is_going or any(n.final or n.traits.leaves_service for n in notices)
+    target = checkpoint.node.name if checkpoint.node else checkpoint.instance_id
+    region, _ = region_and_account(settings)
+    where = f"--stack {settings.stack_name}" + (f" --region {region}" if region else "")
+    where += "" if settings.cluster_name else " --context CONTEXT"
+    is_possible = {
+        f"status {target}": True,
+        f"extend {target} --by 30m": not is_fixed,
+        f"release {target}": any(each.traits.holds_instance for each in notices),
+        f"cancel {target}": not is_going,
+    }
+    return [f"drainer {command} {where}" for command, applies in is_possible.items() if applies]
+
+
+def _time(at: float | None) -> str | None:
+    return timestamp(at) if at and at < NEVER else None

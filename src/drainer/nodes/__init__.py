@@ -1,0 +1,1 @@
+"""Writing Nodes: the cordon, the drain state, and operators' commands."""

@@ -1,0 +1,172 @@
+"""The operator commands extend, release and cancel: whether each can be obeyed, and its effect."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from drainer.errors import DrainerError
+from drainer.model.activity import activity_of, keep_window
+from drainer.model.commands import CommandKind, OperatorCommand
+from drainer.model.deadline import deadline_for, due_at, open_notices
+from drainer.model.drain_state import DrainState
+from drainer.model.notice import LONGEST_HOOK_SECONDS, NEVER, Notice, Source
+from drainer.model.objects import Node, Pod
+from drainer.nodes.writer import NodeWriter
+from drainer.text import timestamp
+
+_SEE_STATUS = "See `drainer status`."
+
+
+@dataclass(frozen=True)
+class Extension:
+    was_at: float  # the deadline, before and after
+    at: float
+    limited_by: str = ""  # what kept it from moving as far as was asked
+
+
+def under_way(node: Node, now: float) -> list[Notice]:
+    """The notices whose drains go on. An uncordon ends them, unless the instance is going."""
+    state = node.drain_state
+    if node.cordoned:
+        return [notice for notice in state.standing if not notice.ended]
+    return open_notices(state, now) if state.is_going else []
+
+
+def deadline_at(node: Node, now: float) -> float:
+    return min((deadline_for(n, node.drain_state).at for n in under_way(node, now)), default=NEVER)
+
+
+def extend(
+    writer: NodeWriter, seconds: float, by: str, now: float, pods: Sequence[Pod]
+) -> Extension:
+    result = Extension(NEVER, NEVER)
+
+    def extended(node: Node) -> Node:
+        nonlocal result
+        node, result = extension(node, seconds, by, now, pods)
+        return node
+
+    writer.amend(extended)
+    return result
+
+
+def extension(
+    node: Node, seconds: float, by: str, now: float, pods: Sequence[Pod] = ()
+) -> tuple[Node, Extension]:
+    """Every deadline and every limit on keeping pods moves, so that no other ends the wait instead.
+
+    It is refused unless it moves the node's deadline, or lets one of `pods` be kept longer.
+    """
+    state, was_at = node.drain_state, deadline_at(node, now)
+    commands = []
+    for notice in _drains_to_command(node, now):
+        times = _later(notice, state, seconds, now), _kept_longer(notice, state, seconds, now)
+        if any(times):
+            commands.append(OperatorCommand(CommandKind.EXTEND, by, now, (notice.key,), *times))
+    extended = replace(node, drain_state=reduce(DrainState.with_command, commands, state))
+    at = deadline_at(extended, now)
+    is_cut = at < min(max(was_at, now) + seconds, NEVER)
+    limit = _limit(extended.drain_state, at) if is_cut else ""
+    before, after = activity_of(node, now), activity_of(extended, now)
+    if at > was_at or any(after.keeps_until(p) > max(now, before.keeps_until(p)) for p in pods):
+        return extended, Extension(was_at, at, limit)
+    if was_at >= NEVER:
+        raise DrainerError(f"the drain of {node.name} has no deadline to extend, and keeps no pod")
+    raise DrainerError(
+        f"the deadline of {node.name} cannot move past {limit}, and no pod can be kept longer"
+    )
+
+
+def held_by(node: Node, now: float) -> Notice:
+    """The notice of the hook that a release would complete."""
+    notices = _drains_to_command(node, now)
+    for notice in notices:
+        if notice.traits.holds_instance:
+            return notice
+    sources = " and ".join(notice.source for notice in notices)
+    raise DrainerError(
+        f"no hook holds the instance of {node.name}: it drains for a {sources} notice",
+        fix="It goes by itself."
+        if node.drain_state.is_going
+        else "Use `drainer cancel` to stop that.",
+    )
+
+
+def release(writer: NodeWriter, hook: Notice, by: str, now: float) -> None:
+    """`hook` is the notice that the operator was asked about."""
+    writer.reread()
+    if held_by(writer.node, now).key != hook.key:
+        raise DrainerError(f"another drain of {writer.node.name} has begun", fix=_SEE_STATUS)
+    keys = [notice.key for notice in under_way(writer.node, now) if not notice.traits.by_hand]
+    writer.give(OperatorCommand(CommandKind.RELEASE, by, now, tuple(keys)))
+
+
+def cancel(writer: NodeWriter, by: str, now: float) -> None:
+    """Also undoes what a drain that has ended left on the node."""
+    node = writer.node
+    state = _readable(node)
+    _refuse_if_going(node)
+    is_changed = node.cordoned and (state.cordoned or state.cordoned_by_hand)
+    if not (under_way(node, now) or is_changed or (node.excluded and state.excluded)):
+        fix = (
+            "The drainer did not cordon it: use `kubectl uncordon`."
+            if node.cordoned
+            else _SEE_STATUS
+        )
+        raise DrainerError(f"no drain of {node.name} is under way", fix=fix)
+    writer.call_off(
+        OperatorCommand(CommandKind.CANCEL, by, now, tuple(n.key for n in state.standing))
+    )
+    _refuse_if_going(writer.node)  # a notice may have come in between
+
+
+def _refuse_if_going(node: Node) -> None:
+    if node.drain_state.is_going:
+        raise DrainerError(
+            f"the instance of {node.name} is going away, so its drain cannot be cancelled",
+            fix="Use `drainer extend` for more time, or `drainer release` to let it go now.",
+        )
+
+
+def _readable(node: Node) -> DrainState:
+    if node.is_unreadable:
+        raise DrainerError(
+            f"the drain state on {node.name} cannot be read, so no command can be recorded there",
+            fix="Use a drainer command as new as the stack.",
+        )
+    return node.drain_state
+
+
+def _drains_to_command(node: Node, now: float) -> list[Notice]:
+    state = _readable(node)
+    if notices := under_way(node, now):
+        return notices
+    last = f": the last one ended as {state.outcome}" if state.outcome else ""
+    raise DrainerError(f"no drain of {node.name} is under way{last}", fix=_SEE_STATUS)
+
+
+def _later(notice: Notice, state: DrainState, seconds: float, now: float) -> float:
+    """The notice's new deadline, or 0 if it has none that can move."""
+    if notice.traits.inevitable or notice.deadline >= NEVER:
+        return 0
+    latest = notice.since + LONGEST_HOOK_SECONDS if notice.traits.holds_instance else NEVER - 1
+    return min(max(due_at(notice, state), now) + seconds, notice.limit, latest)
+
+
+def _kept_longer(notice: Notice, state: DrainState, seconds: float, now: float) -> float:
+    """The drain's new limit on keeping pods, or 0 if it keeps none now.
+
+    A limit that has passed stays so: evictions may be on their way, and other nodes' drains must
+    not count on those pods.
+    """
+    record = state.records.get(notice.key)
+    limit_at = keep_window(notice, record, state).limit_at if record else 0
+    return min(limit_at + seconds, NEVER - 1) if limit_at > now else 0
+
+
+def _limit(state: DrainState, at: float) -> str:
+    what = "the hook's global timeout"
+    for notice in state.standing:
+        if notice.traits.inevitable and due_at(notice, state) == at:
+            what = "the spot reclaim" if notice.source is Source.SPOT else f"the {notice.source}"
+    return f"{what}, at {timestamp(at)}"

@@ -1,0 +1,91 @@
+"""Objects that are read one by one instead of being watched, each remembered for a while."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from drainer.clock import Clock
+from drainer.errors import Unavailable
+from drainer.model.objects import Pod, Pvc
+from drainer.model.selector_index import SelectorIndex
+from drainer.model.snapshot import Name, Services, known
+from drainer.model.workloads import ReplicaSet, Service
+from drainer.ports import Reader
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+_FRESH_SECONDS = 2  # also the pause after a failure; both grow as a drain goes on
+_MAX_FRESH_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class _Entry(Generic[V]):
+    value: V | Unavailable
+    read_at: float
+    first_read_at: float
+
+
+class Lookup(Generic[K, V]):
+    def __init__(self, read: Callable[[K], V], clock: Clock, max_age_seconds: float) -> None:
+        self._read, self._clock, self._max_age_seconds = read, clock, max_age_seconds
+        self._entries: dict[K, _Entry[V]] = {}
+        self._failure: Unavailable | None = None
+        self._retry_at = 0.0
+
+    def get(self, keys: Sequence[K], *, fresh: bool = False) -> dict[K, V | Unavailable]:
+        """`fresh` is for a caller that is waiting for these objects to change."""
+        due = [key for key in dict.fromkeys(keys) if self._is_due(key, fresh=fresh)]
+        for key, value in zip(due, self._clock.each(self._try, due), strict=True):
+            now, before = self._clock.now(), self._entries.get(key)
+            self._entries[key] = _Entry(value, now, before.first_read_at if before else now)
+        return {key: self._entries[key].value for key in keys}
+
+    def one(self, key: K, *, fresh: bool = False) -> V:
+        return known(self.get([key], fresh=fresh)[key])
+
+    def _is_due(self, key: K, *, fresh: bool) -> bool:
+        if (entry := self._entries.get(key)) is None:
+            return True
+        seconds = self._max_age_seconds
+        if fresh or isinstance(entry.value, Unavailable):
+            waited = entry.read_at - entry.first_read_at
+            seconds = min(max(_FRESH_SECONDS, waited / 4), _MAX_FRESH_SECONDS)
+        return self._clock.now() >= entry.read_at + seconds
+
+    def _try(self, key: K) -> V | Unavailable:
+        """While the API server hangs, one key waits for it and the others fail with that one."""
+        if self._failure and self._clock.now() < self._retry_at:
+            return self._failure
+        try:
+            return self._read(key)
+        except Unavailable as error:
+            if not error.is_permanent:
+                self._failure, self._retry_at = error, self._clock.now() + _FRESH_SECONDS
+            return error
+
+
+class Lookups:
+    def __init__(self, cluster: Reader, clock: Clock, max_age_seconds: float = 60) -> None:
+        def read_services(namespace: str) -> Services:
+            return None if (found := cluster.services(namespace)) is None else SelectorIndex(found)
+
+        self.specs = Lookup(cluster.spec_of, clock, max_age_seconds)
+        self.nodes = Lookup(cluster.node, clock, max_age_seconds)
+        self.replica_sets: Lookup[Name, ReplicaSet | None] = Lookup(
+            lambda key: cluster.replica_set(*key), clock, max_age_seconds
+        )
+        self.pvcs: Lookup[Name, Pvc | None] = Lookup(lambda key: cluster.pvc(*key), clock, math.inf)
+        self.services = Lookup(read_services, clock, math.inf)
+        self._may_detach: Lookup[None, bool] = Lookup(
+            lambda _: cluster.may_detach(), clock, math.inf
+        )
+
+    def may_detach(self) -> bool | Unavailable:
+        return self._may_detach.get([None])[None]
+
+    def services_of(self, pod: Pod) -> list[Service] | None:
+        """None if we may not list Services."""
+        index = self.services.one(pod.namespace)
+        return None if index is None else index.selecting(pod)

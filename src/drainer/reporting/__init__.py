@@ -1,0 +1,1 @@
+"""What a drain says of itself: Events, log lines, its journal, and what it took down."""
