@@ -33,11 +33,11 @@ def in_turns(box: Sandbox, tools: dict[str, Run], runs: int = RUNS, worst=()) ->
     }
 
 
-def drain(scene: Scene, host: Host) -> dict:
+def drain(scene: Scene, host: Host, **settings: object) -> dict:
     """From event to reply, in a process that has done its imports and nothing else."""
     scene.box.function.renew(1)
     event, action = scene.terminate(host)
-    invocation = scene.start(event, HANDOFF_AFTER_SECONDS=280)
+    invocation = scene.start(event, HANDOFF_AFTER_SECONDS=280, **settings)
     reply = invocation.result()
     if (reply["outcome"], action.result, scene.apps.pods(host.node)) != ("drained", "CONTINUE", []):
         raise RuntimeError(f"the node was not drained: {reply}")

@@ -92,3 +92,15 @@ def blocked(box: Sandbox) -> dict:
             "requests_a_minute": len(scene.audit.calls()) / BLOCKED_MINUTES,
             "invocations": len(box.function.invocations),
         }
+
+
+def unkept(box: Sandbox) -> dict:
+    """The workload's other pods are still read, to report whether it went down."""
+
+    def run(scene: Scene) -> dict:
+        host = scene.host()
+        scene.apps.deployment("web", 110, start=1, stop=1)
+        scene.host()
+        return drain(scene, host, KEEP_SERVING=False)
+
+    return medians(box, run, worst=["requests"])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from benchmarks.replicas import APPS, LAYOUTS, PAIR, SINGLE_EVICTED
+from benchmarks.wave import REFERENCE
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,11 @@ def replicas(got: dict) -> Targets:
         short = {
             name: app.replicas - ours[layout][name]["fewest_ready"] for name, app in APPS.items()
         }
-        for what, names in (
-            ("Four Deployments in a scale-in", ("pdb", "single", "paused", "strict")),
-            ("A Deployment on spot", ("spot",)),
-        ):
-            worst = max(short[name] for name in names)
-            measured = f"{worst} short" if worst else "none short"
-            yield Target(f"{what}, {where}", "every replica stays ready", measured, not worst)
-        worst = short["stateful"]
-        yield Target(
-            f"A StatefulSet, {where}", "1 replica short at most", f"{worst} short", worst <= 1
-        )
+        worst = max(short[name] for name in ("pdb", "single", "paused", "strict"))
+        yield _short(f"Four Deployments in a scale-in, {where}", worst, 0)
+        # With a late node, keeping the last pod too would take more than half of its grace period.
+        yield _short(f"A Deployment on spot, {where}", short["spot"], int(layout == "late"))
+        yield _short(f"A StatefulSet, {where}", short["stateful"], 1)
         lost, theirs = (got[tool][layout]["spot"]["lost"] for tool in ("drainer", "kubectl"))
         measured = f"{lost}, against kubectl's {theirs}"
         yield Target(f"A spot reclaim, {where}", "no pod lost", measured, not lost)
@@ -63,6 +58,11 @@ def replicas(got: dict) -> Targets:
         f"{down} s",
         down <= SINGLE_EVICTED.start_seconds + 1,
     )
+
+
+def _short(what: str, short: int, allowed: int) -> Target:
+    wanted = f"{allowed} replica short at most" if allowed else "every replica stays ready"
+    return Target(what, wanted, f"{short or 'none'} short", short <= allowed)
 
 
 def pairs(got: dict) -> Targets:
@@ -112,6 +112,17 @@ def _beside_kubectl(what: str, got: dict, times: float, requests: int) -> Target
         f"{ratio:.1f} times, in {ours['requests']:.0f} requests",
         ratio >= times and ours["requests"] <= requests,
     )
+
+
+def unkept(got: dict) -> Targets:
+    what, requests = "One Deployment of 110 pods, with `KEEP_SERVING=false`", got["requests"]
+    yield Target(what, "140 requests at most", f"{requests:.0f} requests", requests <= 140)
+
+
+def stateful(got: dict) -> Targets:
+    for way, sizes in got.items():
+        what = f"Planning a StatefulSet of 200 and of 2,000, {way}"
+        yield _linear(what, sizes, "cpu_seconds", "s of CPU", 15)
 
 
 def status(got: dict) -> Targets:
@@ -173,7 +184,8 @@ def pods(got: dict) -> Targets:
 
 
 def wave(got: dict) -> Targets:
-    for source, own in got.items():
+    for source in ("hook", "spot"):
+        own = got[source]
         yield Target(
             f"50 {source} drains that share two PDBs",
             "under 4 refusals per eviction",
@@ -182,6 +194,13 @@ def wave(got: dict) -> Targets:
             f"{own['seconds']:.0f} s in all, of a least possible {own['floor']:.1f} s",
             own["refusals_each"] < 4,
         )
+    ours, theirs = got["spot"]["seconds"], got["spot, reference"]["seconds"]
+    yield Target(
+        "50 spot drains that share two PDBs",
+        f"no longer than with commit {REFERENCE[:7]}, which leaves all to the PDBs",
+        f"{ours:.1f} s against {theirs:.1f} s",
+        ours <= theirs,
+    )
 
 
 def heavy(got: dict) -> Targets:

@@ -1,27 +1,54 @@
 """Fifty nodes at once, racing for the slots of budgets that they share."""
 
+import shutil
+import subprocess
 import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import urllib3
 
-from benchmarks.measuring import medians
+from benchmarks.measuring import RUNS, Run, in_turns
+from sandbox import ROOT
 from sandbox.api import path
 from sandbox.scene import Scene
 from sandbox.stack import Sandbox
 from sandbox.workloads import is_ready
 
 NODES, APPS, START_SECONDS = 50, ("a", "b"), 1
+# At this commit a drain read nothing about a workload that has a PDB, so no wave costs it less.
+REFERENCE = "7eef2c14bc5b7afab318a01d93dedce34a55ad23"
 
 
 def wave(box: Sandbox) -> dict:
     """Hook drains know their siblings. Spot drains learn of each other only by losing races."""
-    return {
-        source: medians(box, lambda scene, s=source: _run(scene, s), 3)
-        for source in ("hook", "spot")
-    }
+    ours = box.function.bundle
+    reference = _with_code_of(REFERENCE, ours, box.folder / "reference")
+
+    def run(source: str, bundle: Path) -> Run:
+        def with_bundle(scene: Scene) -> dict:
+            box.function.bundle = bundle
+            try:
+                return _run(scene, source)
+            finally:
+                box.function.bundle = ours
+                box.function.renew(0)
+
+        return with_bundle
+
+    runs = {"hook": run("hook", ours), "spot": run("spot", ours)}
+    return in_turns(box, runs | {"spot, reference": run("spot", reference)}, min(RUNS, 3))
+
+
+def _with_code_of(commit: str, bundle: Path, folder: Path) -> Path:
+    """A copy of the bundle, with the drainer package from git."""
+    shutil.copytree(bundle, folder)
+    shutil.rmtree(folder / "drainer")
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", f"{commit}:src", "drainer"])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
 
 
 def _run(scene: Scene, source: str) -> dict:
@@ -53,6 +80,7 @@ def _run(scene: Scene, source: str) -> dict:
         raise RuntimeError(f"a budget was violated: {fewest_ready}")
     return {
         "seconds": seconds,
+        "cpu_seconds": sum(each.cpu_seconds for each in running),
         "first_eviction_seconds": calls[0].at - began,
         "floor": (statuses[201] / len(APPS) - 1) * START_SECONDS + 0.5,
         "evictions": statuses[201],
