@@ -44,7 +44,7 @@ def test_the_commands_flags_parameters_and_source_files_that_it_names_exist(page
         )
     files = [
         str(each)
-        for top in ("src", "tests", "k8s", "codegen")
+        for top in ("src", "tests", "k8s", "codegen", "sandbox", ".ci")
         for each in (ROOT / top).rglob("*.*")
     ]
     for name in re.findall(r"[\w/-]+\.py\b|k8s/[\w-]+\.yaml", text):
