@@ -1,7 +1,7 @@
 """Prints the interpreter to make the test environment from: this one, or a faster build of it.
 
 Version managers such as pyenv compile Python without profile-guided optimization. A distribution's
-build of the same version has it, and runs the tests' Python code in about 60% of the time.
+build of the same version has it, and runs the tests' Python code in about 85% of the time.
 """
 
 import subprocess

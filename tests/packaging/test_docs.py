@@ -47,5 +47,5 @@ def test_the_commands_flags_parameters_and_source_files_that_it_names_exist(page
         for top in ("src", "tests", "k8s", "codegen", "sandbox", ".ci")
         for each in (ROOT / top).rglob("*.*")
     ]
-    for name in re.findall(r"[\w/-]+\.py\b|k8s/[\w-]+\.yaml", text):
+    for name in re.findall(r"\.?[\w/-]+\.py\b|k8s/[\w-]+\.yaml", text):
         assert any(each.endswith(f"/{name}") for each in files), name
