@@ -9,7 +9,6 @@ from drainer.model.notice import LONGEST_HOOK_SECONDS
 from drainer.model.policy import Policy
 from drainer.model.setting import FLAG, TEXT, Kind, choice, pairs, seconds, setting
 
-PLACEHOLDER_GROUP = "REPLACE-ME"  # the template's default, which `sam local` passes on
 LAUNCH_SUFFIX = "-launch"
 _MAX_HOOK_NAME = 255
 
@@ -147,9 +146,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     most = _MAX_HOOK_NAME - len(LAUNCH_SUFFIX)
     if settings.wait_for_new_nodes and len(settings.hook_name) > most:
         raise BadInput(f"LIFECYCLE_HOOK_NAME may have {most} characters with WAIT_FOR_NEW_NODES")
-    # `sam local` passes on the template's defaults, which the sample events' groups do not match.
-    if local and settings.groups == (PLACEHOLDER_GROUP,):
-        settings = replace(settings, groups=())
+    # `sam local` passes on the template's default tags, which the sample events' groups do not match.
     if local and settings.group_tags == cluster_tags(settings.cluster_name):
         settings = replace(settings, group_tags=())
     return settings

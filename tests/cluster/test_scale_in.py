@@ -232,7 +232,7 @@ def test_a_dry_run_reports_the_plan_and_changes_nothing(scene, host):
 
 def test_sam_local_drains_from_an_old_sample_with_no_action_and_no_machine(scene, host):
     scene.apps.blocked_pod("db", host.node)
-    scene.settings |= {"AWS_SAM_LOCAL": "true", "AUTO_SCALING_GROUPS": "REPLACE-ME"}
+    scene.settings |= {"AWS_SAM_LOCAL": "true", "AUTO_SCALING_GROUPS": ""}
     event = sample("terminate", age=1e7, EC2InstanceId=host.id)
     assert scene.invoke(event)["outcome"] == "planned"
 
