@@ -19,7 +19,7 @@ from sandbox import iam, moto_caches
 from sandbox.authenticator import CLUSTER, FUNCTION_KEY, OPERATOR_KEY, REGION, SECRET
 from sandbox.lifecycle import Lifecycles
 from sandbox.serving import Exchange, Server
-from sandbox.template import FUNCTION, MACHINE, STACK, STACK_ID
+from sandbox.template import ACCOUNT, FUNCTION, MACHINE, STACK, STACK_ID
 
 _ROLES = {FUNCTION_KEY: FUNCTION, "ak": MACHINE}  # moto's engine signs with "ak"
 _REST_OPERATIONS = {"eks": "DescribeCluster", "lambda": "InvokeFunction", "s3": "GetObject"}
@@ -34,6 +34,13 @@ _FIRST_CALLS = {
     "s3": "list_buckets",
     "sns": "list_topics",
     "stepfunctions": "list_state_machines",
+}
+# What moto fills in for a RunInstances call that names only the image.
+_INSTANCE = {
+    "instance_type": "m1.small",
+    "is_instance_type_default": True,
+    "region_name": REGION,
+    "monitoring_state": "disabled",
 }
 # What Terraform asks that moto does not know.
 _FIXED_ANSWERS = {
@@ -96,6 +103,17 @@ class LocalAws:
 
     def count(self, action: str, role: str = FUNCTION) -> int:
         return sum(caller == role and called.startswith(action) for caller, called in self.calls)
+
+    def add_instance(self, group: str):
+        """Returns moto's new instance. Two calls through the API would cost many times as much."""
+        from moto.autoscaling.models import autoscaling_backends
+        from moto.ec2.models import ec2_backends
+
+        ec2 = ec2_backends[ACCOUNT][REGION]
+        with self._moto_lock:
+            [instance] = ec2.run_instances("ami-12345678", 1, None, [], **_INSTANCE).instances
+            autoscaling_backends[ACCOUNT][REGION].attach_instances(group, [instance.id])
+        return instance
 
     def halt(self) -> None:
         """Refuses the stack's roles until `resume`, and waits out what they have sent."""

@@ -74,12 +74,15 @@ def free_port() -> int:
 
 
 def until(
-    condition: Callable[[], T], what: str = "", seconds: float = 60, pause: float = 0.05
+    condition: Callable[[], T], what: str = "", seconds: float = 60, pause: float | None = None
 ) -> T:
-    """Polls until `condition` gives something true, and returns that."""
-    give_up_at = time.monotonic() + seconds
+    """Polls until `condition` gives something true, and returns that.
+
+    With no `pause`, a long wait polls less often, and leaves the CPU to what it waits for.
+    """
+    began_at = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > give_up_at:
+        if (waited := time.monotonic() - began_at) > seconds:
             raise TimeoutError(f"waited {seconds} s for {what or condition}")
-        time.sleep(pause)
+        time.sleep(min(0.05 + waited / 5, 0.25) if pause is None else pause)
     return result

@@ -118,15 +118,10 @@ class Scene:
         group: str = "",
     ) -> Host:
         """An instance in the group, and its node. Names may use {id} and {ip}."""
-        raw = self.aws.client("ec2").run_instances(ImageId="ami-12345678", MinCount=1, MaxCount=1)[
-            "Instances"
-        ][0]
-        facts = {"id": raw["InstanceId"], "ip": raw["PrivateIpAddress"]}
-        host = Host(**facts, node=node.format(**facts) or raw["PrivateDnsName"])
         desired = self.moto_group(group).desired_capacity or 0
-        self.aws.client("autoscaling").attach_instances(
-            AutoScalingGroupName=group or self.group, InstanceIds=[host.id]
-        )
+        instance = self.aws.add_instance(group or self.group)
+        facts = {"id": instance.id, "ip": instance.private_ip}
+        host = Host(**facts, node=node.format(**facts) or instance.private_dns_name)
         self.moto_group(group).desired_capacity = desired + 1  # moto counts those that leave too
         if joins:
             self.add_node(host.node, provider_id.format(**facts), host.ip)

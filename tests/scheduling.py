@@ -19,8 +19,14 @@ def _turn(item):
 
     The rest are mixed, the same way every time, so that some compute while others wait.
     """
-    is_unit = item.path.parent.name == "unit"
-    return not item.get_closest_marker("long"), is_unit, crc32(item.nodeid.encode())
+    if item.get_closest_marker("long"):
+        return -1
+    mixed = crc32(item.nodeid.encode()) / 2**32
+    folder = item.path.parent.name
+    if folder == "unit":
+        return 1 + mixed
+    # Many of these compute for ten seconds or more, so none of them may be among the last.
+    return 0.8 * mixed if folder in ("simulation", "packaging") else mixed
 
 
 def _shares_a_fixture_with_its_module(item):

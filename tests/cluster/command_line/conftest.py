@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,11 +41,9 @@ class Command:
         return process
 
     def streams(self, *words, code=0):
-        files = {name: str(self._folder / name) for name in ("out", "err")}
-        request = {"words": list(map(str, words)), "environment": self.environment, **files}
-        print(json.dumps(request), file=self._forking.stdin, flush=True)
-        found = int(self._forking.stdout.readline())
-        return _checked(found, code, *(Path(file).read_text() for file in files.values()))
+        files = [self._folder / name for name in ("out", "err")]
+        self._fork(words, [os.devnull, *files], self.environment)
+        return _checked(self._exit_code(), code, *(file.read_text() for file in files))
 
     def finish(self, process, code=0):
         out, err = process.communicate(timeout=120)
@@ -59,17 +58,33 @@ class Command:
 
     def in_terminal(self, *words, typed=b"", **environment):
         ours, theirs = pty.openpty()
-        process = self.start(
-            *words, stream=theirs, stdin=theirs, TERM="xterm", COLUMNS="200", **environment
-        )
-        os.close(theirs)
         os.write(ours, typed)
-        shown = b""
-        with suppress(OSError):  # how Linux says that the other end has closed
-            while chunk := os.read(ours, 4096):
-                shown += chunk
-        os.close(ours)
-        return process.wait(), shown.decode()
+        environment = {**self.environment, "TERM": "xterm", "COLUMNS": "200", **environment}
+        self._fork(words, [os.ttyname(theirs)] * 3, environment)
+        with ThreadPoolExecutor(1) as reader:
+            shown = reader.submit(_read_until_closed, ours)
+            try:
+                code = self._exit_code()
+            finally:
+                os.close(theirs)
+        return code, shown.result()
+
+    def _fork(self, words, files, environment):
+        """`files` are its standard input, output and error."""
+        request = {"words": list(map(str, words)), "environment": environment, "files": files}
+        print(json.dumps(request, default=str), file=self._forking.stdin, flush=True)
+
+    def _exit_code(self):
+        return int(self._forking.stdout.readline())
+
+
+def _read_until_closed(terminal):
+    shown = b""
+    with suppress(OSError):  # how Linux says that the other end has closed
+        while chunk := os.read(terminal, 4096):
+            shown += chunk
+    os.close(terminal)
+    return shown.decode()
 
 
 def _checked(found, code, out, err):

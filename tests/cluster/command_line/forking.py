@@ -1,26 +1,27 @@
 """Runs the command once for each line of input, in a fork, so that its imports are paid once."""
 
+import gc
 import json
 import os
 import signal
 import sys
-from pathlib import Path
 
 from drainer.cli.app import main
 
 
-def run(words, environment, out, err):
+def run(words, environment, files):
     signal.alarm(120)
     os.environ.clear()
     os.environ.update(environment)
-    for stream, name, mode in ((0, os.devnull, "r"), (1, out, "w"), (2, err, "w")):
-        with Path(name).open(mode) as file:
-            os.dup2(file.fileno(), stream)
+    for stream, name in enumerate(files):
+        mode = os.O_WRONLY | os.O_CREAT | os.O_TRUNC if stream else os.O_RDONLY
+        os.dup2(os.open(name, mode | os.O_NOCTTY), stream)
     code = main(words)
     sys.stdout.flush()
     os._exit(code)
 
 
+gc.freeze()  # or each fork would copy the imported modules when it collects garbage
 for line in sys.stdin:
     if not (child := os.fork()):
         run(**json.loads(line))
