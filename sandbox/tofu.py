@@ -48,7 +48,6 @@ class Tofu:
                 **self._box.environment(OPERATOR_KEY),
                 "TF_CLI_CONFIG_FILE": str(self._config),
                 "TF_INPUT": "0",
-                "GOGC": "400",  # or collecting garbage is much of each short run
                 "AWS_MAX_ATTEMPTS": "2",  # or a call that moto lacks is tried for an hour
             },
             stdout=subprocess.PIPE,
