@@ -146,7 +146,7 @@ def read_settings(environ: Mapping[str, str]) -> Settings:
     most = _MAX_HOOK_NAME - len(LAUNCH_SUFFIX)
     if settings.wait_for_new_nodes and len(settings.hook_name) > most:
         raise BadInput(f"LIFECYCLE_HOOK_NAME may have {most} characters with WAIT_FOR_NEW_NODES")
-    # `sam local` passes on the template's default tags, which the sample events' groups do not match.
+    # `sam local` passes on the template's default tags, which the sample events' groups lack.
     if local and settings.group_tags == cluster_tags(settings.cluster_name):
         settings = replace(settings, group_tags=())
     return settings

@@ -49,7 +49,8 @@ def test_a_drain_that_the_older_code_began_is_finished(scene, host, older):
     scene.apps.blocked_pod("db", host.node)
     reply, action = scene.terminate(host)
     for _ in range(30):
-        if (reply := older(reply, 1).result())["remaining_count"] == 1:
+        reply = older(reply, 1).result()
+        if (reply["remaining_count"], reply["evicted"]) == (1, 1):
             break
     assert reply["evicted"] == 1
     scene.apps.unblock("db")
