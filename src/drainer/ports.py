@@ -54,10 +54,11 @@ class NodeWatch(Protocol):
     def answers(self) -> list[Answer]:
         """The answers to removals that have come since the last call."""
 
-    def wait(self, seconds: float, *, for_other_nodes: bool) -> None:
+    def wait(self, seconds: float, *, for_other_nodes: bool, for_pdbs: Collection[str]) -> None:
         """Returns early when a watched object changes, or an answer comes.
 
-        Peer pods and marked Nodes end the wait only with `for_other_nodes`.
+        Peer pods and marked Nodes end the wait only with `for_other_nodes`. A PDB ends it only
+        if its path is in `for_pdbs` and it allows an eviction.
         """
 
     def close(self) -> None: ...

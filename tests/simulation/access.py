@@ -217,7 +217,7 @@ class NodeWatch:
         answers, self._answers = self._answers, []
         return answers
 
-    def wait(self, seconds, *, for_other_nodes):
+    def wait(self, seconds, *, for_other_nodes, for_pdbs):
         self._world.clock.wait(0.001 if self._answers else max(0.001, seconds))
 
     def close(self):

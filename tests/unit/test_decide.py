@@ -62,6 +62,21 @@ def test_what_happens_to_a_deployments_pod(pods, facts, expected):
     assert told(decisions.pods) == [expected]
 
 
+@pytest.mark.parametrize(
+    ("desired", "other_seconds", "expected"),
+    [(2, 3601, "EVICT evictable"), (1, 3601, "HOLD last_ready"), (2, 115, "HOLD last_ready")],
+)
+def test_a_pdb_that_keeps_several_pods_saves_the_wait_for_a_higher_ranked_node(
+    desired, other_seconds, expected
+):
+    pdb = Pdb("apps", "web", "1", Selector(), 3 - desired, 3, desired, 3)
+    pods = [OLD, pod("b", "z", **WEB), pod("c", "z", **WEB)]
+
+    _, decisions = Objects(pods, [node("z", other_seconds)], WorkloadSpec(3), [pdb]).decided()
+
+    assert told(decisions.pods) == [expected]
+
+
 def test_the_same_snapshot_gives_the_same_decisions_however_often_it_is_asked():
     snapshot, decisions = Objects([OLD], SPARE, SINGLE).decided()
 

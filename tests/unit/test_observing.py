@@ -31,9 +31,9 @@ class Drain:
     def look(self, after=0, **pdb):
         self.watched, pdbs = set(), Pdbs([replace(FIVE_OF_SIX, **pdb)])
         known = Snapshot(NOW + after, node("m"), pdbs=pdbs, may_detach=self._may_detach)
-        [group] = self._workloads.add_to([known], self._pods[:1])[0].groups
-        assert self.watched == ({"peers", "nodes"} if group.is_watched else set())
-        return group.is_watched
+        self._workloads.add_to([known], self._pods[:1])
+        assert self.watched in ({"peers", "nodes"}, set())
+        return bool(self.watched)
 
     def pods(self, query):
         self.reads += 1
@@ -59,7 +59,8 @@ class Drain:
         ({"spec": WorkloadSpec(6, may_surge=True)}, {}, False),
         ({"spec": WorkloadSpec(6, may_surge=True), "may_detach": True}, {}, True),
         ({"owner": STATEFUL_SET}, {}, True),
-        ({"other": node("z")}, {}, True),
+        ({"other": node("z")}, {}, False),
+        ({"other": node("z", 115)}, {}, True),  # it ranks lower, so this node keeps its pod
         ({"other": Node("z", "z", silent_since=1)}, {}, True),
     ],
 )

@@ -61,7 +61,7 @@ def _decide(group: PeerGroup, decisions: ByUid, snapshot: Snapshot) -> Iterator[
             yield _held(decision, group, 1, why, snapshot, Reason.JOINING_NODE)
         else:
             yield replace(decision, waiting_cannot_help=True)
-    for pod in pods[len(sparing.kept) :][:1] if group.is_watched else ():
+    for pod in () if group.is_left_to_pdb else pods[len(sparing.kept) :][:1]:
         yield replace(decisions[pod.uid], serving_peers=sparing.counted)
 
 

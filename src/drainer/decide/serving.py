@@ -11,7 +11,7 @@ nothing. Two rules keep them from all evicting, and from all waiting:
   drains at least one sees the other.
 - A drain counts pods on another evicting node only if that node ranks higher, and only after it
   has ranked higher for RANK_SECONDS. By then any eviction which that node sent while it counted on
-  this one has landed.
+  this one has landed. Where a PDB would refuse the second of two such evictions, there is no wait.
 
 This holds while an eviction lands within RANK_SECONDS, less the lag of the watches. It says nothing
 of other tools that drain nodes at the same time.
@@ -71,15 +71,17 @@ def spare(group: PeerGroup, candidates: Sequence[Pod], floor: int, snapshot: Sna
     """`candidates` are the pods to evict, those that are best kept first."""
     peers, since = group.peers, snapshot.outranked_since
     sets = [peers.staying, peers.queued] if snapshot.is_seen_evicting else [peers.staying]
+    count = sum(each.count_outside(group.node) for each in sets)
     higher: Iterable[str] = ()
     waited_for = []
-    if peers.kept:
+    if count < floor and peers.kept:
         own = activity_of(snapshot.node, snapshot.now).rank
         higher = takewhile(lambda name: peers.kept[name][0] > own, peers.kept)
         due = (name for name, at in since.items() if snapshot.now >= at + RANK_SECONDS)
-        waited_for = [name for name in due if name in peers.kept and peers.kept[name][0] > own]
+        names = islice(peers.kept, floor) if group.is_left_to_pdb else due
+        waited_for = [name for name in names if name in peers.kept and peers.kept[name][0] > own]
     outranking = [pod for name in waited_for for pod in peers.kept[name][1]]
-    count = sum(each.count_outside(group.node) for each in sets) + len(outranking)
+    count += len(outranking)
     counted = chain(*(each.outside(group.node) for each in sets), outranking)
     kept = candidates[: max(0, floor - count)]
     awaited = next((name for name in higher if name not in (*waited_for, group.node)), "")

@@ -274,11 +274,15 @@ class Drain:
             # Passes cost more on a full node; resting in proportion keeps the total linear.
             rest_seconds = min(_MAX_REST_SECONDS, _REST_SECONDS_A_POD * len(self.status.remaining))
             self._clock.sleep(min(rest_seconds, wake_at - now))
-            # While many nodes drain, their pods and Nodes change all the time. Those changes need
-            # a pass at once only if this drain is holding a pod or is queued.
-            holds_pod = any(each.is_held for each in self.status.remaining)
-            is_waiting = holds_pod or self.status.has_hold(Reason.QUEUED)
-            self._observer.watch.wait(wake_at - self._clock.now(), for_other_nodes=is_waiting)
+            # While many nodes drain, their pods, Nodes and PDBs change all the time. Those changes
+            # need a pass at once only if this drain is waiting for them.
+            remaining = self.status.remaining
+            self._observer.watch.wait(
+                wake_at - self._clock.now(),
+                for_other_nodes=self.status.has_hold(Reason.QUEUED)
+                or any(each.is_held for each in remaining),
+                for_pdbs={each.pdb.path for each in remaining if each.pdb},
+            )
 
 
 def _commanded(outcome: Outcome, command: OperatorCommand, decided: Decisions) -> Status:

@@ -46,8 +46,9 @@ class Listing(Generic[T]):
 
 class Informer(Generic[T]):
     def __init__(
-        self, transport: Transport, listing: Listing[T], on_change: Callable[[], None]
+        self, transport: Transport, listing: Listing[T], on_change: Callable[[T | None], None]
     ) -> None:
+        """`on_change` is given the changed object, or None after a deletion or a new list."""
         self._transport, self._listing, self._on_change = transport, listing, on_change
         self._items: dict[str, T] = {}
         self._version: str | None = None  # of the last list
@@ -139,13 +140,13 @@ class Informer(Generic[T]):
                 del self._items[uid]
             else:
                 self._items[uid] = item
-        self._on_change()
+        self._on_change(item)
 
     def _replace(self, watch: "_Watch", items: dict[str, T]) -> None:
         with self._lock:
             if not watch.stopped.is_set():
                 self._items = items
-        self._on_change()
+        self._on_change(None)
 
 
 class _Watch:

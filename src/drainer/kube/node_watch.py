@@ -23,6 +23,7 @@ class KubeNodeWatch:
         self._node_name = node.name
         self._changed = threading.Event()
         self._wakes_for_other_nodes = True
+        self._awaited: Collection[str] | None = None  # PDBs, by path; None until the first wait
         self._informers: list[Informer[Any]] = []
         self._node = self._informer(listings.node_named(node.name))
         self._pods = self._informer(listings.pods_on(node.name, keys))
@@ -74,8 +75,8 @@ class KubeNodeWatch:
         self._sent = [future for future in self._sent if future not in done]
         return [future.result() for future in done]
 
-    def wait(self, seconds: float, *, for_other_nodes: bool) -> None:
-        self._wakes_for_other_nodes = for_other_nodes
+    def wait(self, seconds: float, *, for_other_nodes: bool, for_pdbs: Collection[str]) -> None:
+        self._wakes_for_other_nodes, self._awaited = for_other_nodes, for_pdbs
         self._changed.wait(max(0, seconds))
         self._changed.clear()
 
@@ -88,12 +89,17 @@ class KubeNodeWatch:
     def _informer(self, listing: Listing[T], *, of_other_nodes: bool = False) -> Informer[T]:
         """An informer makes no request until it is first read."""
 
-        def wake() -> None:
+        def wake(changed: T | None) -> None:
+            if isinstance(changed, Pdb) and not self._is_awaited(changed):
+                return
             if self._wakes_for_other_nodes or not of_other_nodes:
                 self._changed.set()
 
         self._informers.append(informer := Informer(self._transport, listing, wake))
         return informer
+
+    def _is_awaited(self, pdb: Pdb) -> bool:
+        return pdb.allowed > 0 and (self._awaited is None or pdb.path in self._awaited)
 
     def _set_node(self, node: Node | None) -> None:
         self._node.reset({node.uid: node} if node else {}, node.version if node else "")

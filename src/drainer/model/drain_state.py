@@ -46,6 +46,8 @@ class WorkloadNotes:
     evict_first: frozenset[str] = frozenset()  # no replacement can start beside the old pod
 
     def __or__(self, other: "WorkloadNotes") -> "WorkloadNotes":
+        if all(getattr(other, kind) <= known for kind, known in vars(self).items()):
+            return self
         merged = {}
         for kind, known in vars(self).items():
             added = sorted(getattr(other, kind) - known)

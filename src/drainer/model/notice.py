@@ -82,7 +82,7 @@ def notice_id(identity: object) -> str:
 
 def recognised(known: Notice | None, notice: Notice) -> Notice:
     """The notice, merged with the recorded one if it repeats or updates that one."""
-    if known is None or not _is_repeat(known, notice):
+    if known is None or known == notice or not _is_repeat(known, notice):
         return notice
     if notice.traits.scheduled:
         return _updated(known, notice) if notice.since > known.since else known

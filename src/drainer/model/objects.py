@@ -61,6 +61,8 @@ class Node:
     is_unreadable: bool = False  # its drain state cannot be read, and must not be overwritten
 
     def with_state(self, **changes: Any) -> "Node":
+        if all(getattr(self.drain_state, name) == value for name, value in changes.items()):
+            return self
         return replace(self, drain_state=replace(self.drain_state, **changes))
 
     @property

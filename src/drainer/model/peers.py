@@ -60,7 +60,8 @@ class PeerGroup:
     most_seen: int = 0  # the most pods that it has been seen to have, for when there is no spec
     replica_set: ReplicaSet | None = None  # of its detached pods; read if replacements are missing
     error: Unavailable | None = None  # why its peers, their nodes or its controller cannot be read
-    is_watched: bool = True  # otherwise its PDB is trusted to notice when a peer stops serving
+    # Its PDB keeps several of its pods ready, so the API server settles races between drains.
+    is_left_to_pdb: bool = False
 
     @property
     def node(self) -> str:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 
 from drainer.clock import Clock
 from drainer.decide import Decisions
@@ -129,14 +130,14 @@ class Observer:
 
     def _note_ranks(self, snapshot: Snapshot) -> None:
         """Times how long each node that keeps a peer has ranked higher. An error resets nothing."""
-        groups = [g for g in (*snapshot.groups, *snapshot.service_groups) if g.is_watched]
+        groups = [g for g in (*snapshot.groups, *snapshot.service_groups) if not g.is_left_to_pdb]
         if snapshot.is_seen_evicting and not any(group.error for group in groups):
-            own = activity_of(snapshot.node, snapshot.now).rank
+            own = cache(lambda: activity_of(snapshot.node, snapshot.now).rank)
             self.outranked_since = {
                 name: self.outranked_since.get(name, snapshot.now)
                 for group in groups
                 for name, (rank, _) in group.peers.kept.items()
-                if rank > own
+                if rank > own()
             }
 
     def _refresh_at(self, last: Status) -> float:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from drainer.clock import Clock
-from drainer.decide.serving import shared_pvcs
+from drainer.decide.serving import shared_pvcs, spare
 from drainer.errors import Unavailable
 from drainer.model.objects import ROLLOUT_HASH, Node, Pod, PodQuery, Workload
 from drainer.model.peers import Census, PeerGroup
@@ -121,11 +121,13 @@ class Workloads:
     ) -> list[PeerGroup]:
         """`replaced` are the workloads that may be replaced first."""
         now, unwatched = snapshots[0].now, self._unwatched
-        left_to_pdb = {
-            group.workload: group
-            for group in groups
+        groups = [
+            replace(group, is_left_to_pdb=True)
             if group.workload not in replaced and _is_left_to_pdb(group, snapshots[0])
-        }
+            else group
+            for group in groups
+        ]
+        left_to_pdb = {group.workload: group for group in groups if group.is_left_to_pdb}
         for workload, (taken_at, _) in list(unwatched.items()):
             if workload not in left_to_pdb or now >= taken_at + _UNWATCHED_SECONDS:
                 del unwatched[workload]
@@ -137,13 +139,13 @@ class Workloads:
             found = [(self._sized(group, pods, now), pods) for group, pods in found]
         watched = []
         for group in self.peers.counted(found, snapshots, replaced):
-            if group.workload in left_to_pdb and group.peers.staying.count_outside(group.node):
+            if group.is_left_to_pdb and spare(group, (), 1, snapshots[0]).counted:
                 unwatched[group.workload] = now, group.peers
             else:
                 watched.append(group)
         self.peers.keep_current(watched)
         return watched + [
-            replace(left_to_pdb[workload], peers=census, is_watched=False)
+            replace(left_to_pdb[workload], peers=census)
             for workload, (_, census) in unwatched.items()
         ]
 
