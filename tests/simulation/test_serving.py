@@ -8,13 +8,14 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from drainer.decide.limits import RANK_SECONDS
 from drainer.model.policy import Policy
 from drainer.model.selector import parse_selector
 from drainer.settings import Settings
 from tests.simulation.access import FAULTS, GROUP
 from tests.simulation.clock import START
 from tests.simulation.workloads import NODES, Workloads
-from tests.simulation.world import World
+from tests.simulation.world import SILENT, World
 
 BASE = Settings(groups=(GROUP,), state_machine_arn="arn:aws:states:r:1:stateMachine:m")
 PLACEMENTS = st.lists(
@@ -97,6 +98,26 @@ def test_deployments_stay_at_full_strength_and_stateful_sets_one_short_at_most(
 
     assert (workloads.fewest, outcomes) == (floors, {("drained", 0)})
     assert max(each["duration_seconds"] for each in results) < (200 if limit else 80)
+
+
+@pytest.mark.parametrize("lag", [0, 1, SILENT])
+@pytest.mark.parametrize("beside", ["nothing", "a second notice", "a manual drain"])
+def test_drains_that_share_a_pdb_leave_their_race_to_it(results, lag, beside):
+    world = World(BASE, results)
+    world.watch_lag_seconds, workloads = lag, Workloads(world)
+    world.add_pdb("web", 1)
+    name = workloads.add(NODES, labels={"budget": "web"})
+    times, changed = [], world.on_eviction
+    world.on_eviction = lambda pod: (times.append(world.clock.now() - START), changed(pod))
+    if beside == "a second notice":
+        world.deliver("spot", "c", 2)
+    elif beside == "a manual drain":
+        world.drain_by_hand("b", Policy(), after=2)
+
+    outcomes = drain_all(world, [("terminate", 0)] * 3)
+
+    assert (outcomes, workloads.fewest[name]) == ({("drained", 0)}, 2)
+    assert times[0] < RANK_SECONDS / 2
 
 
 @pytest.mark.parametrize("start_seconds", [1, 17.3, 200])
