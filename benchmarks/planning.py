@@ -3,6 +3,7 @@
 The objects are in memory, since decoding them would hide how the planning itself grows.
 """
 
+import gc
 import time
 from statistics import median
 from types import SimpleNamespace
@@ -55,6 +56,9 @@ def _plan(count: int, together: bool) -> float:
         may_detach=None,
     )
     notice = Notice(Source.MANUAL, "plan", time.time(), time.time() + 3600)
+    # The sandbox keeps millions of objects in this process, which a collection would scan too.
+    gc.collect()
+    gc.freeze()
     began = time.process_time()
     inventory = Inventory(cluster)
     placement = Placement(sites, pods, inventory.pods_matching)
@@ -63,6 +67,7 @@ def _plan(count: int, together: bool) -> float:
     batches = [plans] if together else [[each] for each in plans]
     entries = [entry for batch in batches for entry in plan_entries(batch, placement)]
     seconds = time.process_time() - began
+    gc.unfreeze()
     if [entry.decision.is_held for entry in entries] != [together] * count:
         raise RuntimeError("the plan is wrong")
     return seconds
