@@ -7,7 +7,7 @@ ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/node-drainer"
 
 @pytest.fixture
 def few_rights(scene):
-    """The function lacks every right that a drain can do without."""
+    """The function has only the rights without which no hook is attached."""
     rules = [
         {"apiGroups": [each.group], "resources": [each.resource], "verbs": [each.verb]}
         for each in ESSENTIAL

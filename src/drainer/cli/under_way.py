@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from drainer.cli.options import Options
 from drainer.cli.pods import described, with_hold
-from drainer.decide.limits import held_until
+from drainer.decide.limits import LEFT_TO_FINISH, held_until
 from drainer.kube.transport import ApiError
 from drainer.model.activity import Phase, activity_of
 from drainer.model.commands import OperatorCommand
@@ -22,10 +22,7 @@ from drainer.text import timestamp
 
 _PODS_SHOWN = 8
 # The reasons of holds that end by themselves.
-_TIMED = (
-    *(Reason.LAST_READY, Reason.REPLACING, Reason.JOINING_NODE),
-    *(Reason.ANNOTATION, Reason.RUNNING_JOB, Reason.WAITED_NAMESPACE),
-)
+_TIMED = (Reason.LAST_READY, Reason.REPLACING, Reason.JOINING_NODE, *LEFT_TO_FINISH)
 
 _Decided = dict[str, tuple[Snapshot, list[Decision]]]  # by node
 

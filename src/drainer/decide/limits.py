@@ -12,7 +12,7 @@ RANK_SECONDS = 12  # longer than any call to the API server lasts; see serving.p
 OVERDUE_SECONDS = 60  # after its grace period, until a terminating pod is given up on
 CRITICAL_WAIT_SECONDS = 60
 _ONE_AT_A_TIME_SHARE = 0.75  # of the time to keep pods; in the rest, a StatefulSet keeps only one
-_LEFT_TO_FINISH = (Reason.ANNOTATION, Reason.RUNNING_JOB, Reason.WAITED_NAMESPACE)
+LEFT_TO_FINISH = (Reason.ANNOTATION, Reason.RUNNING_JOB, Reason.WAITED_NAMESPACE)
 
 
 def held_until(
@@ -20,7 +20,7 @@ def held_until(
 ) -> float:
     """Until when the drain may hold the pod for that reason. Infinite if nothing ends the wait."""
     deadline, window = snapshot.deadline, snapshot.window
-    if reason in _LEFT_TO_FINISH:
+    if reason in LEFT_TO_FINISH:
         return evict_by_time(pod, deadline)
     if reason is Reason.CRITICAL:
         return snapshot.began_at + min(CRITICAL_WAIT_SECONDS, (deadline.at - snapshot.began_at) / 4)

@@ -219,7 +219,8 @@ class Drain:
 
     def _decide(self, snapshot: Snapshot) -> tuple[Snapshot, Decisions]:
         """A drain that has not left the queue reads no workloads."""
-        pods = [pod for pod in snapshot.pods if snapshot.window and not is_skipped(pod, snapshot)]
+        owned = [pod for pod in snapshot.pods if pod.workload] if snapshot.window else []
+        pods = [pod for pod in owned if not is_skipped(pod, snapshot)]
         self._last, decided = self._observer.decide(snapshot, self._losses.to_follow(pods))
         self._look_again_at = decided.look_again_at
         return self._last, decided

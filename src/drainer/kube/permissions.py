@@ -22,7 +22,7 @@ def _each(verbs: str, resource: str, group: str = "") -> list[Permission]:
 
 DETACH = Permission("patch", "pods")
 
-# Without one of these no node can be drained. A drain survives the lack of any other, less gently.
+# No hook is attached without these. Lacking another right, a drain is still better than none.
 ESSENTIAL = [
     *_each("get list watch patch", "nodes"),
     *_each("list watch", "pods"),
